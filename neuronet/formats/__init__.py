@@ -1,0 +1,1 @@
+"""Model files. Nothing here needs a device."""
