@@ -25,15 +25,18 @@ _MAX_DEPTH = 64
 
 
 class _InvalidError(Exception):
-    """A readable HDF5 file whose contents are not a model's."""
+    """Datasets that do not make a model."""
 
 
 def write_hdf5(path: FilePath, snapshot: Snapshot) -> None:
     """Writes the whole file or nothing. With one HDF5 library, equal snapshots give equal bytes."""
     try:
         datasets = _datasets(snapshot)
-    except (TypeError, ValueError) as error:
-        raise NeuroNetError(f"Cannot save {path}: {error}. Settings and counters must be plain JSON values.") from error
+        _to_snapshot(dict(datasets))  # never replace a good file with one that would not load
+    except (TypeError, ValueError, _InvalidError) as error:
+        raise NeuroNetError(
+            f"Cannot save {path}: {error}. Arrays must agree in shape, and settings must be plain JSON values."
+        ) from error
     # Built in memory, because the HDF5 library does not recover from a full disk.
     image = io.BytesIO()
     # The 1.10 format puts a checksum on all of its own structures.
