@@ -1,0 +1,1 @@
+"""Bars, their features and the forecast task. Needs no device."""
