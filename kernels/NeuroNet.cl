@@ -1,0 +1,23 @@
+// The whole program, in OpenCL C 1.2 without doubles.
+//
+// The host puts two things in front of this file: the device's defines (VECTOR, LANES, ...; device/variant.py) and
+// one struct for each operation of its table (device/table.py). Sizes are data, so one program serves every net.
+//
+// An operation is a body that computes one box of its [sample, group, row, column] space. A body reads no work-item
+// id and never returns before a barrier, so every driver at the end of this file can call it.
+
+#include "common.cl"
+#include "activation.cl"
+#include "map.cl"
+#include "neuron.cl"
+#include "rows.cl"
+#include "gather.cl"
+#include "stack.cl"
+#include "sources.cl"
+#include "update.cl"
+#if LANES == 1
+#include "product_cpu.cl"
+#else
+#include "product_gpu.cl"
+#endif
+#include "drivers.cl"

@@ -1,0 +1,135 @@
+// Vectors, boxes and operands: what every body is written in.
+
+#pragma OPENCL FP_CONTRACT ON
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+#define UNROLL _Pragma("unroll")
+
+// LLVM splits 512-bit vectors in two, which halves a product's speed, unless the function asks for them.
+#if defined(__clang__) && defined(__AVX512F__) && __clang_major__ >= 7
+#define WIDE __attribute__((min_vector_width(512)))
+#else
+#define WIDE
+#endif
+#define INLINE static WIDE __attribute__((always_inline))
+
+#if LANES == 1
+// A CPU core: one work-item that computes on vectors and reads its operation where it lies.
+#define OUTLINE static WIDE __attribute__((noinline))
+#define TABLE const global
+#define SHARED private
+#define SYNC()
+#else
+// A GPU work-group: many scalar work-items that share a copy of their operation.
+#define OUTLINE INLINE
+#define TABLE const local
+#define SHARED local
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
+
+#if LANES == 1 && defined(__clang__) && defined(__x86_64__)
+#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#else
+#define PREFETCH(p)
+#endif
+
+// Only operators are used on `vec`: PoCL's built-in functions of wide vectors are slow or abort.
+#if VECTOR == 1
+typedef float vec;
+typedef int ivec;
+#define as_vec as_float
+#define as_ivec as_int
+#else
+typedef PASTE(float, VECTOR) vec;
+typedef PASTE(int, VECTOR) ivec;
+#define as_vec PASTE(as_float, VECTOR)
+#define as_ivec PASTE(as_int, VECTOR)
+#endif
+typedef vec __attribute__((aligned(4))) loose_vec;
+typedef union { vec all; float part[VECTOR]; } Parts;
+
+#define VEC(p) (*(global loose_vec *)(p))
+
+typedef struct { int s0, s1, g0, g1, r0, r1, c0, c1; } Box;
+
+// What a driver gives a body besides its operation and box.
+typedef struct {
+    global float *SHARED *buffers;
+    local float *scratch;
+    int bar;  // inside a scan, the bar to work on
+    int lane;
+} Place;
+
+#define BODY(name, Type) OUTLINE void name(TABLE Type *op, const Box box, const Place at)
+#define HAS(operand) ((operand).slot >= 0)
+#define DATA(operand) (HAS(operand) ? at.buffers[(operand).slot] + (operand).offset + at.bar * (operand).bar : 0)
+#define INDEX(operand) (s * (operand).s + g * (operand).g + r * (operand).r + c * (operand).c)
+
+// Runs the statements for each (s, g, r, c) of the box, c advancing by `width`.
+#if LANES == 1
+#define FOR_BOX(width, ...)                                              \
+    for (int s = box.s0; s < box.s1; s++)                                \
+        for (int g = box.g0; g < box.g1; g++)                            \
+            for (int r = box.r0; r < box.r1; r++)                        \
+                for (int c = box.c0; c < box.c1; c += (width)) { __VA_ARGS__ }
+#else
+#define FOR_BOX(width, ...)                                              \
+    for (uint item = at.lane; item < box_items(box, width); item += LANES) { \
+        const int4 point = box_point(box, width, item);                  \
+        const int s = point.x, g = point.y, r = point.z, c = point.w;    \
+        __VA_ARGS__                                                      \
+    }
+
+INLINE uint box_items(const Box box, const int width) {
+    return (box.s1 - box.s0) * (box.g1 - box.g0) * (box.r1 - box.r0) * ((box.c1 - box.c0 + width - 1) / width);
+}
+
+INLINE int4 box_point(const Box box, const int width, const uint item) {
+    const uint columns = (box.c1 - box.c0 + width - 1) / width, rows = box.r1 - box.r0, groups = box.g1 - box.g0;
+    const uint row = item / columns;
+    uint group = 0, sample = 0;
+    if (row >= rows) {  // most boxes are flat, and spare these divisions
+        group = row / rows;
+        sample = group / groups;
+    }
+    return (int4)(box.s0 + sample, box.g0 + group - sample * groups, box.r0 + row - group * rows,
+                  box.c0 + (item - row * columns) * width);
+}
+#endif
+
+// Runs over the box's columns alone. Such operations take whole storages, which are padded to whole vectors.
+#define FOR_COLUMNS(c) for (int c = box.c0 + at.lane * VECTOR; c < box.c1; c += LANES * VECTOR)
+
+#if VECTOR == 1
+INLINE vec load(const global float *p, const int stride, const int count) { return *p; }
+INLINE void store(global float *p, const int stride, const int count, const vec v) { *p = v; }
+#else
+OUTLINE vec load_scattered(const global float *p, const int stride, const int count) {
+    Parts v;
+    v.all = 0.0f;
+    for (int i = 0; i < count && i < VECTOR; i++) v.part[i] = p[i * stride];
+    return v.all;
+}
+
+OUTLINE void store_scattered(global float *p, const int stride, const int count, const vec value) {
+    Parts v;
+    v.all = value;
+    for (int i = 0; i < count && i < VECTOR; i++) p[i * stride] = v.part[i];
+}
+
+// Up to VECTOR of the `count` values that lie `stride` apart.
+INLINE vec load(const global float *p, const int stride, const int count) {
+    if (stride == 1 && count >= VECTOR) return VEC(p);
+    return stride == 0 ? (vec)(*p) : load_scattered(p, stride, count);
+}
+
+INLINE void store(global float *p, const int stride, const int count, const vec v) {
+    if (stride == 1 && count >= VECTOR) VEC(p) = v;
+    else store_scattered(p, stride, count, v);
+}
+#endif
+
+// Inside FOR_BOX(VECTOR, ...).
+#define LOAD(pointer, operand) load((pointer) + INDEX(operand), (operand).c, box.c1 - c)
+#define STORE(pointer, operand, v) store((pointer) + INDEX(operand), (operand).c, box.c1 - c, v)

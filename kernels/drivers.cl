@@ -1,0 +1,118 @@
+// The kernels. Each runs tasks from the plan's table; a task is one box of one operation, or of a chain of them.
+// The global offset carries the launch's first task (plus 1) and its bar, so arguments are bound only once.
+
+#define KERNEL kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) WIDE void
+#define ARGUMENTS const global int *operations, const global Task *tasks, volatile global int *counters, BUFFER_ARGUMENTS
+
+#if LANES == 1
+#define SET_UP(scratch_floats)                    \
+    global float *buffers[] = {BUFFER_NAMES};     \
+    Place at = {buffers, 0, get_global_offset(2), 0};
+#define FETCH(task) const global int *chain = operations + (task).start;
+#else
+#define SET_UP(scratch_floats)                                           \
+    global float *local buffers[SLOTS];                                  \
+    local int chain[CHAIN_WORDS];                                        \
+    local float4 scratch[(scratch_floats) / 4];                          \
+    Place at = {buffers, (local float *)scratch, get_global_offset(2), get_local_id(0)}; \
+    if (at.lane == 0) { SHARE_BUFFERS }
+#define FETCH(task)                                                                                \
+    for (int i = at.lane; i < (task).words; i += LANES) chain[i] = operations[(task).start + i];   \
+    SYNC();
+#endif
+
+// An axis that an operation does not cut ignores the task's position.
+INLINE Box box_of(TABLE Header *header, const Task *task) {
+#define FIRST(axis) (header->tile[axis] < header->size[axis] ? task->tile[axis] * header->tile[axis] : 0)
+#define SPAN(axis) FIRST(axis), min(FIRST(axis) + header->tile[axis], header->size[axis])
+    const Box box = {SPAN(0), SPAN(1), SPAN(2), SPAN(3)};
+#undef FIRST
+#undef SPAN
+    return box;
+}
+
+// A scan's task loops over its bars here.
+INLINE void run_task(TABLE int *chain, const Task *task, Place at) {
+    for (int bar = 0; bar < task->bars; bar++, at.bar++)
+        for (int word = 0; word < task->words;) {
+            TABLE Header *header = (TABLE Header *)(chain + word);
+            const Box box = box_of(header, task);
+            switch (header->code) {
+#define CALL(code, body, Type) case code: body((TABLE Type *)header, box, at); break;
+                OPERATIONS(CALL)
+            }
+            word += header->words;
+            SYNC();
+        }
+}
+
+// Independent tasks, one for each work-group.
+KERNEL level(ARGUMENTS) {
+    SET_UP(4 * LANES)
+    const Task task = tasks[get_global_offset(1) - 1 + get_group_id(0)];
+    FETCH(task)
+    run_task(chain, &task, at);
+}
+
+#if LANES > 1
+// Large products have a kernel of their own, since a kernel pays for the registers of its hungriest body.
+KERNEL products(ARGUMENTS) {
+    SET_UP(STAGED_SCRATCH)
+    const Task task = tasks[get_global_offset(1) - 1 + get_group_id(0)];
+    FETCH(task)
+    TABLE Product *op = (TABLE Product *)chain;
+    const Box box = box_of(&op->header, &task);
+    switch (op->form) {
+#define FORM(form, high, wide, across) case form: product_staged(op, box, at, high, wide, across); break;
+        STAGED_FORMS(FORM)
+    }
+    SYNC();
+    finish_staged(op, box, at);
+}
+#endif
+
+#ifdef QUEUE
+#if QUEUE == QUEUE_NVIDIA
+#define DEVICE_FENCE() asm volatile("membar.gl;" ::: "memory")
+#else
+#define DEVICE_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+
+enum { NEXT, DONE, LEFT };
+
+// A few work-groups take the tasks in order, `rounds` times over, one bar a round.
+//
+// A task starts once `after` tasks of its round are done. That is outside the OpenCL standard, so the host sets
+// `after` only on a device that passed its self-test. It cannot deadlock, however few groups are resident:
+// whatever a task waits for has been taken by a group that is already running.
+KERNEL queue(ARGUMENTS) {
+    SET_UP(4 * LANES)
+    SHARED int taken;
+    tasks += get_global_offset(1) - 1;
+    const int count = tasks->count, total = count * tasks->rounds, first_bar = at.bar;
+    while (true) {
+        if (at.lane == 0) taken = atomic_inc(counters + NEXT);
+        SYNC();
+        const int ticket = taken, round = ticket / count;
+        if (ticket >= total) break;
+        const Task task = tasks[ticket - round * count];
+        FETCH(task)
+        if (at.lane == 0 && round + task.after > 0) {
+            while (counters[DONE] < round * count + task.after) {}
+            DEVICE_FENCE();
+        }
+        SYNC();
+        at.bar = first_bar + round;
+        run_task(chain, &task, at);
+        if (at.lane == 0) {
+            DEVICE_FENCE();
+            atomic_inc(counters + DONE);
+        }
+    }
+    // The last group to leave resets the counters for the next launch.
+    if (at.lane == 0) {
+        DEVICE_FENCE();
+        if (atomic_inc(counters + LEFT) == get_num_groups(0) - 1) counters[NEXT] = counters[DONE] = counters[LEFT] = 0;
+    }
+}
+#endif

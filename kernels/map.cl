@@ -1,0 +1,33 @@
+// map: one element-wise function of up to three views, stored or added.
+
+// How much of a normalised value survives the training noise; `draw` is uniform in [0, 1].
+INLINE vec kept_share(const vec draw) { return 1.0f - 0.01f * draw; }
+INLINE vec root(const vec x) { return x * inverse_root(x); }
+
+INLINE vec map_value(TABLE Map *op, const vec a, const vec b, const vec c) {
+    switch (op->function) {
+    case FUNCTION_LINEAR: return finish(op->p * a + op->q * b + op->shift, op->activation, op->finite);
+    case FUNCTION_MULTIPLY: return a * b;
+    case FUNCTION_BLEND: return a * b + (1.0f - a) * c;
+    case FUNCTION_SCALED_DIFFERENCE: return a * (b - c);
+    case FUNCTION_SLOPE: return a * slope(b, op->activation);
+    case FUNCTION_LIMITED_SLOPE: return limited_gradient(a, b, op->activation, op->p);
+    case FUNCTION_NOISE: return root(kept_share(c)) * a + root(0.01f * c) * magnitude(b) * sign_of(a);
+    case FUNCTION_NOISE_SLOPE: return root(kept_share(b)) * a;
+    case FUNCTION_COUNT: return at_most(a + op->shift, op->p);
+    default: return a + op->shift < op->p ? a + op->shift : a + op->shift - op->p;  // FUNCTION_WRAP
+    }
+}
+
+BODY(map, Map) {
+    const global float *first = DATA(op->a), *second = DATA(op->b), *third = DATA(op->c);
+    global float *out = DATA(op->out);
+    FOR_BOX(VECTOR,
+        const vec x = first ? LOAD(first, op->a) : (vec)(0.0f);
+        const vec y = second ? LOAD(second, op->b) : (vec)(0.0f);
+        const vec z = third ? LOAD(third, op->c) : (vec)(0.0f);
+        vec v = map_value(op, x, y, z);
+        if (op->accumulate) v += LOAD(out, op->out);
+        STORE(out, op->out, v);
+    )
+}

@@ -1,0 +1,26 @@
+// update: one optimiser step on a whole parameter. Gradients point at the target, so steps are added.
+// `rates` holds the plain rate and Adam's bias-corrected one.
+
+BODY(update, Update) {
+    global float *weights = DATA(op->weight), *first = DATA(op->first), *second = DATA(op->second);
+    const global float *gradient = DATA(op->gradient), *rates = DATA(op->rates);
+    const float rate = op->speed * rates[op->corrected], kept = 1.0f - op->decay * rates[0];
+    const float scale = op->scale, pull = op->pull, clip = op->clip, least = op->least, epsilon = op->epsilon;
+    const float l1 = op->l1, l2 = op->l2;
+    FOR_COLUMNS(c) {
+        const vec w = VEC(weights + c);
+        const vec g = within(scale * VEC(gradient + c) - pull * w, clip);
+        vec step;
+        if (second) {
+            const vec m = 0.9f * VEC(first + c) + (1.0f - 0.9f) * g;
+            const vec v = at_least(0.999f * VEC(second + c) + (1.0f - 0.999f) * g * g, least);
+            VEC(first + c) = m;
+            VEC(second + c) = v;
+            step = rate * ((v == 0.0f ? (vec)(0.0f) : m / (root(v) + epsilon)) - l1 * sign_of(w) - l2 * w);
+        } else {
+            step = rate * g + 0.9f * VEC(first + c);
+            VEC(first + c) = step;
+        }
+        VEC(weights + c) = kept * w + step;
+    }
+}

@@ -1,0 +1,1 @@
+"""The device: buffers, the program, and the planning and replay of recorded operations. Alone imports pyopencl."""

@@ -1,0 +1,181 @@
+"""The context manager that owns a device, its program and its memory."""
+
+import os
+import shutil
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from neuronet.device import pocl_wheel, program
+from neuronet.device.discovery import Device, choose, devices
+from neuronet.device.table import SLOTS
+from neuronet.device.variant import LEAST_LANES, MOST_LANES, Fence, Variant
+from neuronet.errors import NeuroNetError, suggestion
+
+Driver = Literal["plain", "levels", "queue"]
+DRIVERS = ("plain", "levels", "queue")
+
+
+class Buffer:
+    """Device memory of four-byte words."""
+
+    def __init__(self, memory: cl.Buffer) -> None:
+        self.memory = memory
+
+
+Address = tuple[Buffer, int]
+
+
+class Context:
+    """An OpenCL device, ready to run nets.
+
+    `device` is "cpu", "gpu" or part of a name. It defaults to $NEURONET_DEVICE, and then to the best device.
+    `driver` says how operations are launched: "plain" one at a time, "levels" all that are independent together,
+    "queue" dependent ones too. The default is the fastest that is known to be right on the device.
+    `lanes` sets the work-group size: 1 selects the CPU's kernels, and 64, 128 or 256 the GPU's.
+    """
+
+    def __init__(self, device: str | None = None, *, driver: Driver | None = None, lanes: int | None = None) -> None:
+        if driver not in (None, *DRIVERS):
+            raise NeuroNetError(f"Unknown driver {driver!r}. {suggestion(str(driver), DRIVERS)}")
+        self.device = choose(device or os.environ.get("NEURONET_DEVICE"))
+        self.variant = _variant(self.device, lanes)
+        if driver == "queue" and self.variant.fence is None:
+            raise NeuroNetError(f"The queue driver cannot run on {self.name} with these kernels. Use 'levels'.")
+        self.wished_driver = driver
+        self.launches = 0  # kernels launched so far
+        self.largest_buffer = min(self.device.handle.max_mem_alloc_size // 4, 2**31 - 1)
+        self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
+        with self.reporting("open the device"):
+            self._context = cl.Context([self.device.handle])
+            self._queue: cl.CommandQueue | None = cl.CommandQueue(self._context)
+        self._counters = self.allocate(3)
+
+    @staticmethod
+    def devices() -> list[Device]:
+        """Every usable device, the best first."""
+        return devices()
+
+    @property
+    def name(self) -> str:
+        return self.device.name
+
+    @property
+    def description(self) -> str:
+        return str(self.device)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.kind == "gpu"
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        if self._queue is None:
+            raise NeuroNetError("This Context is closed. Use its nets inside the `with` block.")
+        return self._queue
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the device memory of every net."""
+        queue, self._queue = self._queue, None
+        if queue is not None:
+            with self.reporting("finish its work"):
+                queue.finish()
+            for buffer in list(self._buffers):
+                buffer.memory.release()
+
+    @contextmanager
+    def reporting(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except cl.Error as error:
+            raise self.failure(action, error) from error
+
+    def failure(self, action: str, error: Exception) -> NeuroNetError:
+        remedy = "Use fewer streams or a smaller net." if isinstance(error, cl.MemoryError) else "Try another device."
+        return NeuroNetError(f"{self.name} failed to {action}: {error}. {remedy}")
+
+    # Memory. Commands run in order, and only `read` waits for them.
+
+    def allocate(self, words: int) -> Buffer:
+        """A buffer of zeros."""
+        queue, held = self.queue, sum(buffer.memory.size for buffer in self._buffers)
+        if words > self.largest_buffer or held + 4 * words > self.device.memory:
+            raise NeuroNetError(
+                f"{self.name} has no room for {words / 2**18:,.0f} MB more: {held / 2**20:,.0f} MB of its "
+                f"{self.device.memory / 2**20:,.0f} MB are in use, and one buffer may have "
+                f"{self.largest_buffer / 2**18:,.0f} MB. Use fewer streams or a smaller net."
+            )
+        with self.reporting(f"allocate {words / 2**18:,.0f} MB"):
+            buffer = Buffer(cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4 * words))
+        self._buffers.add(buffer)
+        self.zero(buffer)
+        return buffer
+
+    def upload(self, values: NDArray[Any]) -> Buffer:
+        buffer = self.allocate(values.size)
+        self.write((buffer, 0), values)
+        return buffer
+
+    def zero(self, buffer: Buffer) -> None:
+        with self.reporting("clear a buffer"):
+            cl.enqueue_fill_buffer(self.queue, buffer.memory, np.float32(0), 0, buffer.memory.size)
+
+    def write(self, to: Address, values: NDArray[Any]) -> None:
+        with self.reporting("take data"):
+            # Dropping this event would wait for it, since it keeps `values` alive.
+            self._last_write = cl.enqueue_copy(
+                self.queue, to[0].memory, values, dst_offset=4 * to[1], is_blocking=False
+            )
+
+    def read(self, source: Address, values: NDArray[Any]) -> None:
+        with self.reporting("run its kernels and return data"):
+            cl.enqueue_copy(self.queue, values, source[0].memory, src_offset=4 * source[1])
+
+    def copy(self, to: Address, source: Address, words: int) -> None:
+        with self.reporting("copy data"):
+            offsets = {"src_offset": 4 * source[1], "dst_offset": 4 * to[1]}
+            cl.enqueue_copy(self.queue, to[0].memory, source[0].memory, byte_count=4 * words, **offsets)
+
+    # Kernels
+
+    @cached_property
+    def _program(self) -> cl.Program:
+        return program.build(self._context, self.variant)
+
+    def kernel(self, name: str, operations: Buffer, tasks: Buffer, slots: Sequence[Buffer]) -> cl.Kernel:
+        """A kernel with all its arguments bound."""
+        with self.reporting(f"prepare kernel {name!r}"):
+            kernel = cl.Kernel(self._program, name)
+            buffers = [buffer.memory for buffer in (operations, tasks, self._counters, *slots)]
+            for index, memory in enumerate(buffers + [None] * (SLOTS - len(slots))):
+                kernel.set_arg(index, memory)
+        return kernel
+
+
+def _variant(device: Device, lanes: int | None) -> Variant:
+    handle = device.handle
+    registers = pocl_wheel.correct_target(handle)
+    if registers and not shutil.which("ld"):
+        raise NeuroNetError("PoCL needs the linker `ld`, which is not on the PATH. Install the package binutils.")
+    limit = min(handle.max_work_group_size, handle.max_work_item_sizes[0], MOST_LANES)
+    choices = [1] + [size for size in (LEAST_LANES, 2 * LEAST_LANES, MOST_LANES) if size <= limit]
+    if lanes is None:
+        lanes = 1 if device.kind == "cpu" else choices[-1]
+    if lanes not in choices:
+        raise NeuroNetError(f"{device.name} cannot run work-groups of {lanes!r} lanes. Choose from {choices}.")
+    if lanes > 1:
+        return Variant(lanes, 1, device.units, Fence.NVIDIA if handle.platform.name == "NVIDIA CUDA" else None)
+    vector = registers or max(handle.native_vector_width_float, 4)
+    return Variant(1, vector, device.units, Fence.PLAIN if device.kind == "cpu" else None)

@@ -1,0 +1,127 @@
+"""A plan: recorded operations with addresses, tables and bound kernels, ready to replay."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from neuronet.device import drivers, schedule
+from neuronet.device.arena import Arena
+from neuronet.device.context import Buffer, Context, Driver
+from neuronet.device.drivers import Launch, Loop
+from neuronet.device.table import SLOTS
+from neuronet.device.tensor import Floats, Storage, Tensor
+from neuronet.errors import NeuroNetError
+
+
+class _Call(NamedTuple):
+    kernel: cl.Kernel
+    items: tuple[int, int, int]
+    offset: tuple[int, int, int]
+    launch: Launch
+
+
+class Plan:
+    """`given` arenas hold what is placed already. The plan places the rest, and keeps `results` readable.
+
+    With `keep_all`, nothing is dropped or overwritten, so that a later plan can read any value.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        driver: Driver,
+        steps: Sequence[schedule.Step],
+        bars: int,
+        streams: int,
+        given: Sequence[Arena],
+        results: Iterable[Storage],
+        keep_all: bool = False,
+    ) -> None:
+        self.context, self.streams = context, streams
+        results = set(results)
+        levels = schedule.levels(steps if keep_all else schedule.needed(steps, results))
+        placed = ChainMap(*(arena.addresses for arena in given))
+        spans = {storage: span for storage, span in schedule.lifetimes(levels).items() if storage not in placed}
+        reusable = {s: span for s, span in spans.items() if not (keep_all or s in results or s.content is not None)}
+        own = Arena(context, spans, bars, streams, reusable)
+        for storage in spans:
+            if storage.content is not None:
+                context.write(own.addresses[storage], storage.content)
+        self.arenas = [own, *given]
+        self._addresses = dict(placed) | own.addresses
+        self._calls = self._bind(drivers.launches(levels, bars, context.variant, driver), bars, driver == "plain")
+
+    def arena(self, storage: Storage) -> Arena:
+        return next(arena for arena in self.arenas if storage in arena.addresses)
+
+    def read(self, tensor: Tensor) -> Floats:
+        return self.arena(tensor.storage).read(tensor)
+
+    def replay(self) -> None:
+        queue, group, enqueue = self.context.queue, (self.context.variant.lanes, 1, 1), cl.enqueue_nd_range_kernel
+        for kernel, items, offset, launch in self._calls:
+            try:
+                enqueue(queue, kernel, items, group, offset)
+            except cl.Error as error:
+                action = f"launch {launch} on {items[0]} work-items in groups of {group[0]}"
+                raise self.context.failure(action, error) from error
+        self.context.launches += len(self._calls)
+
+    def _bind(self, steps: Sequence[Launch | Loop], bars: int, apart: bool) -> list[_Call]:
+        """Uploads the tables of all launches, and lists the calls of one replay."""
+        launches = [launch for step in steps for launch in (step.launches if isinstance(step, Loop) else [step])]
+        if not launches:
+            return []
+        operations, tables, slots = bytearray(), [], []
+        common: dict[Buffer, int] = {}
+        for launch in launches:
+            slots.append({} if apart else common)
+            tables.append(self._encode(launch, operations, slots[-1]))
+        self._tables = [self.context.upload(t) for t in (np.frombuffer(operations, np.int32), np.concatenate(tables))]
+        kernels: dict[tuple[str, tuple[Buffer, ...]], cl.Kernel] = {}
+        calls, first, variant = {}, 0, self.context.variant
+        for launch, table, buffers in zip(launches, tables, slots, strict=True):
+            key = (launch.kernel, tuple(buffers))
+            if key not in kernels:
+                kernels[key] = self.context.kernel(launch.kernel, self._tables[0], self._tables[1], key[1])
+            groups = len(table)
+            if launch.kernel == "queue":
+                # On a GPU, spare groups fetch their next task while they wait for its turn.
+                groups = min(groups, variant.units * (1 if variant.is_cpu else 2))
+            calls[id(launch)] = _Call(kernels[key], (groups * variant.lanes, 1, 1), (0, first + 1, 0), launch)
+            first += len(table)
+        result = []
+        for step in steps:
+            if isinstance(step, Loop):
+                body = [calls[id(launch)] for launch in step.launches]
+                result += [call._replace(offset=(0, call.offset[1], bar)) for bar in range(bars) for call in body]
+            else:
+                result.append(calls[id(step)])
+        return result
+
+    def _encode(self, launch: Launch, operations: bytearray, slots: dict[Buffer, int]) -> NDArray[np.int32]:
+        """Appends the launch's operations, and returns its tasks as the kernels' struct Task."""
+
+        def address(storage: Storage) -> tuple[int, int]:
+            buffer, offset = self._addresses[storage]
+            if slots.setdefault(buffer, len(slots)) >= SLOTS:
+                raise NeuroNetError(
+                    f"The net needs more than {SLOTS} of the device's largest buffers. Use fewer streams."
+                )
+            return slots[buffer], offset
+
+        parts, after, count = [], 0, sum(launch.tasks())
+        for wave, tasks in zip(launch.waves, launch.tasks(), strict=True):
+            for job in wave:
+                start = len(operations) // 4
+                for op, tile in job.chain:
+                    operations += op.encode(tile, self.streams, address)
+                tiles = job.tiles()
+                common = (start, len(operations) // 4 - start, job.bars, after, count, launch.rounds)
+                parts.append(np.hstack([np.broadcast_to(np.int32(common), (len(tiles), 6)), tiles]))
+            after += tasks
+        return np.concatenate(parts)

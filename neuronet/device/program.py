@@ -1,0 +1,42 @@
+"""Assembles and builds kernels/NeuroNet.cl."""
+
+import re
+import warnings
+from pathlib import Path
+
+import pyopencl as cl
+
+from neuronet.device.table import declarations
+from neuronet.device.variant import Variant
+from neuronet.errors import NeuroNetError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# An installed package holds its kernels; a checkout has them beside it.
+KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
+
+def _expanded(name: str) -> str:
+    """Includes are pasted in: drivers key their caches on the text, and some mishandle paths with spaces."""
+    lines = [f'#line 1 "{name}"']
+    for number, line in enumerate((KERNELS / name).read_text(encoding="utf-8").splitlines(), 1):
+        included = re.fullmatch(r'#include "(.+)"', line)
+        lines += [_expanded(included[1]), f'#line {number + 1} "{name}"'] if included else [line]
+    return "\n".join(lines)
+
+
+def source(variant: Variant) -> str:
+    defines = "\n".join(f"#define {name} {value}" for name, value in variant.defines().items())
+    return "\n".join([defines, declarations(), _expanded("NeuroNet.cl"), ""])
+
+
+def build(context: cl.Context, variant: Variant) -> cl.Program:
+    """pyopencl keeps the binary on disk, or leaves that to drivers that have a cache of their own."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return cl.Program(context, source(variant)).build(["-cl-std=CL1.2", "-cl-denorms-are-zero"])
+    except cl.Error as error:
+        raise NeuroNetError(
+            f"NeuroNet.cl does not build on {context.devices[0].name.strip()} with work-groups of {variant.lanes} "
+            f"and vectors of {variant.vector}. Update the driver, or choose another device.\n{error}"
+        ) from error

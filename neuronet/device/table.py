@@ -1,0 +1,192 @@
+"""The table of operations: what each reads and writes, and its options.
+
+The kernels' structs are generated from it, so the host and the device cannot disagree on a layout.
+"""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from neuronet.description import Activation
+from neuronet.device.tensor import Axes, Storage, Tensor
+
+Size = tuple[int, int, int, int]
+
+AXES = "sgrc"  # every operation works on [samples, groups, rows, columns]; k is the axis of a sum
+SLOTS = 20  # buffers that one launch can reach
+CHAIN_WORDS = 1024  # the most that the operations of one task may take
+
+
+class Function(IntEnum):
+    """Of a map; kernels/map.cl has the formulas."""
+
+    LINEAR = 0
+    MULTIPLY = 1
+    BLEND = 2
+    SCALED_DIFFERENCE = 3
+    SLOPE = 4
+    LIMITED_SLOPE = 5
+    NOISE = 6
+    NOISE_SLOPE = 7
+    COUNT = 8
+    WRAP = 9
+
+
+class Distribution(IntEnum):
+    UNIFORM = 0
+    NORMAL = 1
+    MASK = 2
+
+
+class Quads(IntEnum):
+    """Along which axis a product's result may be stored four values at a time."""
+
+    NOWHERE = 0
+    ALONG_COLUMNS = 1
+    ALONG_ROWS = 2
+
+
+class Operation:
+    """A row of the table. Each argument lists names; `writes` may say `name?option` for a write that is optional."""
+
+    def __init__(self, name: str, *, reads: str, writes: str, ints: str = "", floats: str = "") -> None:
+        self.name, self.code = name, len(OPERATIONS)
+        self.writes = {name: option for name, _, option in (word.partition("?") for word in writes.split())}
+        self.operands, self.ints, self.floats = [*reads.split(), *self.writes], ints.split(), floats.split()
+        self.layout = struct.Struct(f"={10 + len(self.ints)}i{len(self.floats)}f{8 * len(self.operands)}i")
+        self.words = self.layout.size // 4
+        OPERATIONS.append(self)
+
+    @property
+    def struct_name(self) -> str:
+        return self.name.title().replace("_", "")
+
+    def declaration(self) -> str:
+        members = [f"int {name};" for name in self.ints] + [f"float {name};" for name in self.floats]
+        members += [f"Operand {name};" for name in self.operands]
+        return f"typedef struct {{ Header header; {' '.join(members)} }} {self.struct_name};"
+
+
+OPERATIONS: list[Operation] = []
+PRODUCT = Operation(
+    "product",
+    reads="a b start",
+    writes="out",
+    ints="depth chunk activation finite slices b_in_quads form rows out_in_quads",
+)
+MAP = Operation("map", reads="a b c", writes="out", ints="function activation finite accumulate", floats="p q shift")
+NEURON = Operation(
+    "neuron",
+    reads="x2 x3 count gamma beta threshold gate",
+    writes="x?keep mean?learns variance?learns membrane y",
+    ints="bars streams soft keep finite learns keeps_zero raw_threshold raw_gate",
+    floats="epsilon window",
+)
+NEURON_GRADIENT = Operation(
+    "neuron_gradient",
+    reads="x x2 x3 count mean variance gamma beta threshold gate membrane y dy",
+    writes="dx dgamma dbeta dthreshold dgate",
+    ints="streams soft finite learns raw_threshold raw_gate",
+    floats="epsilon width limit",
+)
+ROWS = Operation("rows", reads="x dy", writes="out", ints="length by_variance")
+GATHER = Operation("gather", reads="x index weight", writes="out", ints="terms")
+CORRELATE = Operation("correlate", reads="query x ring head", writes="out", ints="streams depth width")
+CORRELATE_GRADIENT = Operation("correlate_gradient", reads="dy ring head", writes="out", ints="depth width")
+RECALL = Operation("recall", reads="entries x ring head", writes="out", ints="streams depth width")
+PUSH = Operation("push", reads="x head", writes="ring", ints="bars streams depth width")
+DRAW = Operation("draw", reads="clock", writes="out", ints="streams salt distribution")
+TIME_CODE = Operation("time_code", reads="times periods", writes="out")
+UPDATE = Operation(
+    "update",
+    reads="gradient rates",
+    writes="weight first second",
+    ints="corrected",
+    floats="speed scale pull clip least epsilon l1 l2 decay",
+)
+
+
+def declarations() -> str:
+    """The table in OpenCL C."""
+    lines = [
+        f"#define {enum.__name__.upper()}_{name} ({member.value})"
+        for enum in (Activation, Function, Distribution, Quads)
+        for name, member in enum.__members__.items()
+    ]
+    names = [f"b{slot}" for slot in range(SLOTS)]
+    lines += [
+        f"#define SLOTS {SLOTS}",
+        f"#define CHAIN_WORDS {CHAIN_WORDS}",
+        f"#define BUFFER_NAMES {', '.join(names)}",
+        f"#define BUFFER_ARGUMENTS {', '.join(f'global float *{name}' for name in names)}",
+        f"#define SHARE_BUFFERS {' '.join(f'buffers[{slot}] = {name};' for slot, name in enumerate(names))}",
+        f"#define OPERATIONS(X) {' '.join(f'X({o.code}, {o.name}, {o.struct_name})' for o in OPERATIONS)}",
+        "typedef struct { int slot, offset, bar, s, g, r, c, k; } Operand;",
+        "typedef struct { int code, words, size[4], tile[4]; } Header;",
+        "typedef struct { int start, words, bars, after, count, rounds, tile[4]; } Task;",
+    ]
+    return "\n".join(lines + [operation.declaration() for operation in OPERATIONS])
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor as an operation sees it."""
+
+    tensor: Tensor
+    axes: str  # the operation's axis for each dimension; empty where the body finds its own way
+    strides: Mapping[str, int]
+
+    @staticmethod
+    def of(tensor: Tensor, axes: str = "") -> "Operand":
+        """Dimensions of length 1 are broadcast."""
+        strides = dict.fromkeys(AXES + "k", 0)
+        strides["s"] = 0 if tensor.storage.axes is Axes.SHARED else tensor.storage.pitch
+        strides |= {axis: stride * (n > 1) for axis, n, stride in zip(axes, tensor.shape, tensor.strides, strict=False)}
+        return Operand(tensor, axes, strides)
+
+
+@dataclass(eq=False)
+class Op:
+    """One recorded use of an operation. Operands that it leaves out are absent, and options are 0."""
+
+    operation: Operation
+    size: Size
+    operands: dict[str, Operand]
+    options: dict[str, float] = field(default_factory=dict)
+
+    def touches(self) -> Iterator[tuple[Operand, bool]]:
+        """Each operand, and whether it is written."""
+        for name, operand in self.operands.items():
+            option = self.operation.writes.get(name)
+            yield operand, option == "" or bool(self.options.get(option or ""))
+
+    def encode(self, tile: Size, streams: int, address: Callable[[Storage], tuple[int, int]]) -> bytes:
+        operation = self.operation
+        values: list[float] = [operation.code, operation.words, *self.size, *tile]
+        values += [int(self.options.get(name, 0)) for name in operation.ints]
+        values += [self.options.get(name, 0.0) for name in operation.floats]
+        for name in operation.operands:
+            if (operand := self.operands.get(name)) is None:
+                values += (-1, 0, 0, 0, 0, 0, 0, 0)
+                continue
+            storage = operand.tensor.storage
+            slot, offset = address(storage)
+            bar = streams * storage.pitch if storage.axes is Axes.SAMPLES else 0
+            values += (slot, offset + operand.tensor.offset, bar, *(operand.strides[axis] for axis in AXES + "k"))
+        return operation.layout.pack(*values)
+
+    def __str__(self) -> str:
+        depth = f" over {self.options['depth'] * self.options['chunk']}" if self.operation is PRODUCT else ""
+        return f"{self.operation.name} {list(self.size)}{depth}"
+
+
+@dataclass(eq=False)
+class Scan:
+    """Operations on one bar, repeated for each bar of a block."""
+
+    ops: list[Op]
+
+    def touches(self) -> Iterator[tuple[Operand, bool]]:
+        for op in self.ops:
+            yield from op.touches()

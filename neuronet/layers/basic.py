@@ -1,0 +1,170 @@
+"""Dense layers, convolutions and transposes."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from neuronet import ops
+from neuronet.description import Activation, LayerDescription
+from neuronet.device.tensor import Shape, Tensor
+from neuronet.errors import NeuroNetError
+from neuronet.layers.base import Layer, Setup
+from neuronet.layers.catalog import Source, builder, require
+
+
+def take(x: Tensor, *shape: int) -> Tensor:
+    """x read as `shape`; of a longer input, the start."""
+    return ops.reshape(x if x.size == prod(shape) else ops.reshape(x, (x.size,))[: prod(shape)], shape)
+
+
+def _affine(x: Tensor, weight: Tensor, start: Tensor, activation: Activation) -> Tensor:
+    if activation is Activation.GELU:
+        return ops.activate(ops.product(x, weight, start), activation)
+    return ops.product(x, weight, start, activation)
+
+
+class Input(Layer):
+    """Holds a net's input. Its activation is not applied."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        return x
+
+
+class Dense(Layer):
+    """[inputs] -> [outputs]"""
+
+    def __init__(self, setup: Setup, inputs: int, outputs: int, activation: Activation) -> None:
+        self.activation = activation
+        self.weight = ops.Parameter((outputs, inputs), "dense", setup.optimization, fan_in=inputs, order=(1, 0))
+        self.bias = ops.Parameter((outputs,), "dense", setup.optimization, fan_in=inputs)
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        return _affine(take(x, 1, x.size), self.weight.tensor.T, self.bias.tensor[None], self.activation)
+
+
+class Linear(Layer):
+    """One map for every row: [rows, inputs] -> [rows, outputs]. With a leading dimension, a map for each variable."""
+
+    def __init__(
+        self, setup: Setup, inputs: int, outputs: int, activation: Activation = Activation.NONE, variables: int = 1
+    ) -> None:
+        self.activation, shape = activation, (variables, outputs, inputs)
+        self.weight = ops.Parameter(shape, "conv", setup.optimization, fan_in=inputs, order=(0, 2, 1), decays=True)
+        self.bias = ops.Parameter(shape[:2], "conv", setup.optimization, fan_in=inputs)
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        used = slice(x.shape[0]) if len(x.shape) == 3 else 0
+        return _affine(x, self.weight.tensor[used].T, self.bias.tensor[used, None], self.activation)
+
+    # A joined input [a | b] in two steps, so that a recurrence need not wait for the part that has no state.
+
+    def begin(self, part: Tensor, first: int) -> Tensor:
+        """The bias and the share of the inputs from `first` on."""
+        return ops.product(part, self._columns(part, first), self.bias.tensor)
+
+    def complete(self, begun: Tensor, part: Tensor, first: int) -> Tensor:
+        return _affine(part, self._columns(part, first), begun, self.activation)
+
+    def _columns(self, part: Tensor, first: int) -> Tensor:
+        return self.weight.tensor[0, :, first : first + part.shape[1]].T
+
+
+class Conv(Linear):
+    """[variables, length] -> [variables, count, filters]. The input is padded with zeros on the right."""
+
+    def __init__(
+        self, setup: Setup, count: int, window: int, step: int, filters: int, variables: int, activation: Activation
+    ) -> None:
+        super().__init__(setup, window, filters, activation, variables)
+        self.windows, self.step = (variables, count, window), step
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        variables, count, window = self.windows
+        length = x.size // variables
+        if x.size == prod(self.windows) and (self.step == window or count == 1):
+            return super().feedForward(take(x, *self.windows))
+        position = self.step * np.arange(count)[:, None] + np.arange(window)
+        index = np.where(position < length, length * np.arange(variables)[:, None, None] + position, -1)
+        return super().feedForward(ops.gather(x, index))
+
+
+class MultiWindowsConv(Layer):
+    """Cuts each row into pieces and maps each with its own weights: [rows, sum(widths)] -> [rows, pieces * filters]."""
+
+    def __init__(self, setup: Setup, widths: Sequence[int], filters: int) -> None:
+        self.widths, fan_in = tuple(widths), sum(widths) + len(widths) - 1
+        shape = (filters, sum(widths))
+        self.weight = ops.Parameter(shape, "pieces", setup.optimization, fan_in=fan_in, order=(1, 0), decays=True)
+        self.bias = ops.Parameter((len(widths), filters), "pieces", setup.optimization, fan_in=fan_in)
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        weight, bias = self.weight.tensor.T, self.bias.tensor[:, None]
+        rows, (pieces, filters) = x.size // sum(self.widths), self.bias.shape
+        if len(set(self.widths)) == 1:
+            by_piece = take(x, rows, pieces, self.widths[0]).permute(1, 0, 2)
+            y = ops.product(by_piece, take(weight, pieces, self.widths[0], filters), bias)
+            return take(y.permute(1, 0, 2), rows, pieces * filters)
+        x, ends = take(x, rows, sum(self.widths)), accumulate(self.widths)
+        spans = [slice(end - width, end) for width, end in zip(self.widths, ends, strict=True)]
+        return ops.join(*(ops.product(x[:, span], weight[span], bias[piece]) for piece, span in enumerate(spans)))
+
+
+class Transpose(Layer):
+    """A view: no data moves."""
+
+    def __init__(self, shape: Shape, order: Shape) -> None:
+        self.shape, self.order = shape, order
+
+    def feedForward(self, x: Tensor) -> Tensor:
+        return take(x, *self.shape).permute(*self.order)
+
+
+@builder("BaseOCL", "Neuron")
+def _dense(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    require(1, count=d.count)
+    return Dense(setup, source.size, d.count, d.activation)
+
+
+@builder("ConvOCL")
+def _conv(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    require(1, count=d.count, window=d.window, step=d.step, window_out=d.window_out, layers=d.layers)
+    length, rest = divmod(source.size, d.layers)
+    if rest and not source.lenient:
+        raise NeuroNetError(f"layers={d.layers} does not divide the {source.size} values of the layer before")
+    least, most = max(length - d.window, 0) // d.step + 1, -(-length // d.step)
+    if not least <= d.count <= most and not source.lenient:
+        raise NeuroNetError(
+            f"count={d.count} does not fit: window={d.window} with step={d.step} over the {length} values of each "
+            f"variable of the layer before has {least if least == most else f'{least} to {most}'} positions"
+        )
+    return Conv(setup, d.count, d.window, d.step, d.window_out, d.layers, d.activation)
+
+
+@builder("MultiWindowsConvOCL")
+def _multi_windows_conv(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    require(1, window_out=d.window_out, **{"each of windows": min(d.windows, default=0)})
+    Source(source.size, lenient=False).expect(layers=d.layers, count=d.count, **{"sum(windows)": sum(d.windows)})
+    return MultiWindowsConv(setup, d.windows, d.window_out)
+
+
+@builder("TransposeOCL")
+def _transpose(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    source.expect(count=d.count, window=d.window)
+    return Transpose((d.count, d.window), (1, 0))
+
+
+@builder("TransposeRCDOCL")
+def _transpose_rcd(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    source.expect(count=d.count, window=d.window, step=d.step)
+    return Transpose((d.count, d.window, d.step), (1, 0, 2))
+
+
+@builder("TransposeVRCOCL")
+def _transpose_vrc(d: LayerDescription, source: Source, setup: Setup) -> Layer:
+    source.expect(step=d.step, count=d.count, window=d.window)
+    return Transpose((d.step, d.count, d.window), (0, 2, 1))

@@ -1,0 +1,197 @@
+"""A net's layers, and the device memory that holds what they have learned and remember."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuronet.description import LayerDescription, Optimization
+from neuronet.device.arena import Arena
+from neuronet.device.context import Context
+from neuronet.device.tensor import Floats
+from neuronet.errors import NeuroNetError, suggestion
+from neuronet.inputs import as_floats
+from neuronet.layers import CLayer, Layer, Setup, Source
+from neuronet.layers.basic import Input
+from neuronet.layers.catalog import build, require
+from neuronet.layers.neurons import Norm
+from neuronet.layers.quirks import Quirks
+from neuronet.ops.tape import Tape, fresh
+from neuronet.ops.variables import Parameter, State, Variable
+from neuronet.settings import Training
+from neuronet.type_codes import type_code
+
+MOST_LAYERS = 1000
+_INPUT_TYPES = (type_code("BaseOCL"), type_code("Neuron"))
+
+
+class Model:
+    def __init__(
+        self,
+        context: Context,
+        descriptions: Sequence[LayerDescription | Mapping[str, Any]],
+        quirks: Quirks,
+        epsilon: float,
+        seed: int,
+        training: Training,
+    ) -> None:
+        if not 2 <= len(descriptions) <= MOST_LAYERS:
+            raise NeuroNetError(
+                f"A net has an input layer and 1 to {MOST_LAYERS - 1} more, not {len(descriptions)} in all."
+            )
+        self.context, self.quirks, self.epsilon, self.seed = context, quirks, epsilon, seed
+        self.descriptions: list[LayerDescription] = []
+        self.sizes: list[int] = []  # of each layer's output
+        self.widest = 0  # the largest activation of one sample
+        self.layers = self._build(descriptions)
+        self.second_size = max(layer.second_size for layer in self.layers)
+        found = dict(self.layers.walk())
+        self.parts = {path: part for path, part in found.items() if isinstance(part, Layer)}
+        self.states = {path: part for path, part in found.items() if isinstance(part, State)}
+        self.shared = {p: part for p, part in found.items() if isinstance(part, Variable) and p not in self.states}
+        self.parameters = {path: part for path, part in found.items() if isinstance(part, Parameter)}
+        for path, parameter in self.parameters.items():
+            parameter.path = path
+        self.training = training
+        self.arena = Arena(context, [storage for variable in self.shared.values() for storage in variable.storages()])
+        self.state_arenas: dict[int, Arena] = {}  # by number of streams
+        self.used_states: set[int] = set()  # the rest are as new
+        self.was_cleared = False
+        self.updates = 0
+        self.draws = 0  # bars that have drawn random numbers
+        self.random_key = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self._modes: tuple[int, bytes] = (-1, b"")
+
+    def _build(self, descriptions: Sequence[LayerDescription | Mapping[str, Any]]) -> CLayer:
+        """Records each layer once as it is made. That gives the next one's input, and lays the variables out."""
+        layers: list[Layer] = []
+        with Tape(self.context.variant, 1, 1, differentiable=False).active() as tape:
+            for index, given in enumerate(descriptions):
+                name = f"Layer {index}"
+                try:
+                    description = LayerDescription.of(given)
+                    name += f" ({description.name})"
+                    if index == 0:
+                        layer, x = _input_layer(description), fresh((description.count,))
+                    else:
+                        # Raw inputs may have any scale, so the Norm that takes them adds nothing to their variance.
+                        takes_raw = index == 1 and description.name.startswith("BatchNorm")
+                        setup = Setup(
+                            self.quirks, description.optimization, description.batch, self.epsilon * (not takes_raw)
+                        )
+                        layer = build(description, Source(x.size, self.quirks.ported), setup)
+                        x = layer.feedForward(x, *([fresh((layer.second_size,))] if layer.second_size else []))
+                except NeuroNetError as error:
+                    raise NeuroNetError(
+                        f"{name}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
+                    ) from None
+                if description.optimization in (Optimization.LS, Optimization.ADAM_MINI):
+                    logging.getLogger("neuronet").warning(
+                        "%s asks for %s and will train with Adam.", name, description.optimization.name
+                    )
+                layers.append(layer)
+                self.descriptions.append(description)
+                self.sizes.append(x.size)
+        activations = (
+            o.tensor.storage for step in tape.steps for o, _ in step.touches() if not o.tensor.storage.persistent
+        )
+        self.widest = max([*self.sizes, *(storage.size for storage in activations if storage.content is None)])
+        return CLayer(layers)
+
+    @property
+    def training(self) -> Training:
+        return self._training
+
+    @training.setter
+    def training(self, training: Training) -> None:
+        if not isinstance(training, Training):
+            raise NeuroNetError(f"Training settings are a neuronet.Training, not {training!r}.")
+        if not training.library_rule:
+            for pattern in training.frozen:
+                if not any(Training(frozen=(pattern,)).freezes(path) for path in self.parameters):
+                    raise NeuroNetError(
+                        f"frozen={pattern!r} matches no parameter. {suggestion(pattern, self.parameters)}"
+                    )
+        self._training = training
+
+    def initialise(self) -> None:
+        random = np.random.default_rng(self.seed)
+        for variable in self.shared.values():
+            if isinstance(variable, Parameter) and variable.fan_in is not None:
+                bound = self.training.init_scale / np.sqrt(variable.fan_in + 1)
+                variable.put(self.arena, random.uniform(-bound, bound, variable.shape).astype(np.float32))
+            elif variable.start:
+                variable.put(self.arena, variable.start)
+
+    def modes(self) -> bytes:
+        """Every flag that a recording depends on."""
+        if self._modes[0] != Layer.mode_changes:
+            self._modes = (Layer.mode_changes, bytes(self.flags().values()))
+        return self._modes[1]
+
+    def flags(self) -> dict[str, bool]:
+        norms = {
+            f"{path}/waiting": part.waiting for path, part in self.parts.items() if isinstance(part, Norm) and part.held
+        }
+        return {path: part.training for path, part in self.parts.items()} | norms
+
+    def state(self, streams: int) -> Arena:
+        """Each number of streams has a state of its own."""
+        if streams not in self.state_arenas:
+            for idle in set(self.state_arenas) - self.used_states - {1}:
+                del self.state_arenas[idle]
+            storages = [storage for state in self.states.values() for storage in state.storages()]
+            self.state_arenas[streams] = Arena(self.context, storages, streams=streams)
+            self.renew(streams)
+        return self.state_arenas[streams]
+
+    def renew(self, streams: int) -> None:
+        """Makes a state what it is before its first use."""
+        self.state_arenas[streams].zero()
+        for state in self.states.values():
+            if state.start and not self.was_cleared:
+                state.put(self.state_arenas[streams], state.start)
+
+    def clear(self, streams: int | None = None) -> None:
+        """Of one number of streams, or of all."""
+        if streams is not None:
+            self.state(streams).zero()
+            if self.was_cleared or not any(state.start for state in self.states.values()):
+                self.used_states.discard(streams)
+            else:
+                self.used_states.add(streams)  # zeros are not what a new state would hold
+            return
+        for arena in self.state_arenas.values():
+            arena.zero()
+        for variable in self.layers.cleared():
+            variable.put(self.arena, 0.0)
+        self.used_states.clear()
+        self.was_cleared = True
+
+    def arrays(self) -> dict[str, Floats]:
+        return {path: variable.fetch(self.arena) for path, variable in self.shared.items()}
+
+    def set_arrays(self, arrays: Mapping[str, ArrayLike]) -> None:
+        """Changes nothing unless all of them fit."""
+        for path in arrays:
+            if path not in self.shared:
+                raise NeuroNetError(f"The net has no array {path!r}. {suggestion(str(path), self.shared)}")
+        checked = {path: shaped(path, values, self.shared[path].shape) for path, values in arrays.items()}
+        for path, values in checked.items():
+            self.shared[path].put(self.arena, values)
+
+
+def shaped(path: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    array = as_floats(f"Array {path!r}", values)
+    if array.shape != shape:
+        raise NeuroNetError(f"Array {path!r} must have shape {list(shape)}, not {list(array.shape)}.")
+    return array
+
+
+def _input_layer(description: LayerDescription) -> Layer:
+    if description.type not in _INPUT_TYPES:
+        raise NeuroNetError("the first layer only holds the input, so its type must be BaseOCL")
+    require(1, count=description.count)
+    return Input(description.count)

@@ -1,0 +1,404 @@
+"""The net that users hold."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuronet import persistence, series
+from neuronet.description import LayerDescription
+from neuronet.device.context import Context
+from neuronet.device.tensor import Floats
+from neuronet.errors import NeuroNetError
+from neuronet.formats import Snapshot, is_nnw, read_model, write_hdf5
+from neuronet.inputs import as_floats, matching, samples, whole_number, with_position_code
+from neuronet.layers import CLayer
+from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
+from neuronet.model import Model
+from neuronet.passes import Backward, Forward, soft_update
+from neuronet.settings import Training, checked_amount
+
+NORM_EPSILON = 1e-5
+_ERROR_WINDOW = 10000
+
+
+@dataclass
+class _Bar:
+    """What the latest call left on the device."""
+
+    forward: Forward
+    front: tuple[int, ...]  # () for one stream given without that axis
+    output: Floats | None = None  # of feedForward, after which a backward pass may follow
+    sources: tuple["tuple[Net, int] | None", ...] = (None, None)  # nets that gave the first and the second input
+    received: dict[int, Floats] = field(default_factory=dict)  # gradients that other nets sent, by layer
+    backward: Backward | None = None
+
+
+class Net:
+    """A chain of layers on a device; MQL5's CNet. NumPy arrays go in and come out.
+
+    With `dialect="mql5"` it has all the quirks of the MQL5 library but those in `fixes`, and adds no epsilon in Norm.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        descriptions: Iterable[LayerDescription | Mapping[str, Any]],
+        *,
+        seed: int = 0,
+        dialect: Literal["mql5"] | None = None,
+        fixes: Iterable[str] = (),
+        training: Training | None = None,
+    ) -> None:
+        if dialect not in (None, "mql5"):
+            raise NeuroNetError(f"Unknown dialect {dialect!r}. Use 'mql5', or leave it out for the corrected layers.")
+        quirks = Quirks(frozenset(QUIRKS if dialect else ()) - quirk_names(fixes))
+        epsilon, seed = 0.0 if dialect else NORM_EPSILON, whole_number("seed", seed, 0)
+        self._adopt(Model(_checked(context), list(descriptions), quirks, epsilon, seed, training or Training()))
+        self._model.initialise()
+
+    def _adopt(self, model: Model) -> None:
+        self._model, self._passes = model, series.Passes()
+        self._bar: _Bar | None = None
+        self._soft_update: tuple[object, Any] = (None, None)
+        self.recentAverageError, self._errors_seen = 0.0, 0
+
+    @property
+    def layers(self) -> CLayer:
+        return self._model.layers
+
+    @property
+    def descriptions(self) -> list[LayerDescription]:
+        return list(self._model.descriptions)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of values that each layer gives."""
+        return list(self._model.sizes)
+
+    @property
+    def quirks(self) -> frozenset[str]:
+        return self._model.quirks.names
+
+    @property
+    def training(self) -> Training:
+        """The settings of learning. Assign new ones at any time."""
+        return self._model.training
+
+    @training.setter
+    def training(self, training: Training) -> None:
+        self._model.training = training
+
+    # One bar at a time
+
+    def feedForward(
+        self,
+        x: "ArrayLike | Net",
+        second: "ArrayLike | Net | None" = None,
+        *,
+        layer: int = -1,
+        second_layer: int = -1,
+        noise: ArrayLike | Mapping[int, ArrayLike] | None = None,
+        tem: bool = False,
+        window: int = 1,
+    ) -> Floats:
+        """One bar: [inputs] -> [outputs], or [streams, inputs] -> [streams, outputs].
+
+        Either input may be another net, whose `layer` or `second_layer` is then read; a backward pass here leaves
+        the gradient there. `noise` replaces the draws of the one sampling layer, or of several by layer index.
+        `tem` adds MQL5's position code, in rows of `window`.
+        """
+        model, finite = self._model, not self._model.quirks.sanitizes
+        sources = tuple(
+            (v, v._index(i)) if isinstance(v, Net) else None for v, i in ((x, layer), (second, second_layer))
+        )
+        values = samples("The input", x.GetLayerOutput(layer) if isinstance(x, Net) else x, model.sizes[0], 0, finite)
+        if tem:
+            values = with_position_code(values, whole_number("window", window, 1))
+        others = self._second(
+            second.GetLayerOutput(second_layer) if isinstance(second, Net) else second, (model,), values, 0
+        )
+        draws = {} if noise is None else self._noise(noise, values)
+        sizes = tuple((index, draw.shape[-1]) for index, draw in draws.items())
+        forward = self._passes.get((model,), 1, values.size // model.sizes[0], sizes, differentiable=True)
+        records = forward.filled(values[None], others)
+        for index, draw in draws.items():
+            forward.field(records, forward.noise[index])[...] = draw
+        y = forward.replay_all(records, forward.output).reshape(*values.shape[:-1], -1)
+        self._bar = _Bar(forward, values.shape[:-1], y.copy(), sources)
+        return y
+
+    def getResults(self) -> Floats:
+        return self.GetLayerOutput(-1)
+
+    def GetLayerOutput(self, layer: int) -> Floats:
+        """A layer's output at the latest bar. Negative indexes count from the end."""
+        if self._bar is None:
+            raise NeuroNetError("The net has no output yet. Call feedForward or run first.")
+        forward = self._bar.forward
+        y = forward.plan.read(forward.traces[0].outputs[self._index(layer)])
+        return y[-forward.streams :].reshape(*self._bar.front, -1)
+
+    def backProp(self, target: ArrayLike) -> float:
+        """Gradients of the latest feedForward towards `target`, then one update. Returns the mean squared error."""
+        bar, output = self._differentiable()
+        gradient = matching("The target", target, output.shape[-1], output, 0) - output
+        error = float(np.square(gradient, dtype=np.float64).mean())
+        if not np.isfinite(error):
+            raise NeuroNetError("The net's output is not finite. Standardise the inputs and targets or lower the rate.")
+        self._backward(bar, gradient, len(self.layers) - 1, updates=True)
+        if self.layers[-1].training:
+            self._note_errors([error])
+        return error
+
+    def backPropGradient(self, gradient: ArrayLike | None = None, layer: int = -1) -> None:
+        """Like backProp, from a gradient at the output of `layer`: the given one, or the one a linked net left there.
+
+        As in MQL5, a gradient points towards the target.
+        """
+        (bar, output), index = self._differentiable(), self._index(layer)
+        if gradient is None and index not in bar.received:
+            raise NeuroNetError(f"No net has left a gradient at layer {index}. Call its backProp first, or pass one.")
+        given = bar.received[index] if gradient is None else gradient
+        self._backward(bar, matching("The gradient", given, self._model.sizes[index], output, 0), index, updates=True)
+
+    def gradients(self, gradient: ArrayLike) -> dict[str, Floats]:
+        """The derivative of sum(output * gradient) at the latest feedForward, with no update.
+
+        It is given for each parameter by path, summed over the streams, and for "input" and "second".
+        """
+        (bar, output), model = self._differentiable(), self._model
+        seed = matching("The gradient", gradient, output.shape[-1], output, 0)
+        backward = self._backward(bar, seed, len(self.layers) - 1, updates=False)
+        result = {"input": backward.read(backward.input, model.sizes[0]).reshape(*bar.front, -1)}
+        if model.second_size:
+            result["second"] = backward.read(backward.second, model.second_size).reshape(*bar.front, -1)
+        for path, parameter in model.parameters.items():
+            result[path] = backward.read(backward.parameters[path], parameter.tensor.size)[0].reshape(parameter.shape)
+        return result
+
+    def GetLayerGradient(self, layer: int) -> Floats:
+        """A layer's gradient in the latest backward pass; as in MQL5, the one before the layer's activation."""
+        if self._bar is None or self._bar.backward is None:
+            raise NeuroNetError("The net has no gradients yet. Call backProp first.")
+        backward, index = self._bar.backward, self._index(layer)
+        return backward.read(backward.layers[index], self._model.sizes[index]).reshape(*self._bar.front, -1)
+
+    # Whole series
+
+    def run(
+        self, xs: ArrayLike, second: ArrayLike | None = None, *, head: "Net | None" = None, layer: int = -1
+    ) -> Floats:
+        """What feedForward would give bar by bar: [bars, inputs] -> [bars, outputs], or with streams after the bars.
+
+        `head` is a net that takes this one's output; the result is then the head's. `layer` picks another output.
+        """
+        models, last = self._with(head), head or self
+        values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
+        others, index = self._second(second, models, values, 1), last._index(layer)
+        shape = (len(values), values.shape[1] if values.ndim == 3 else 1)
+        self._bar = last._bar = None
+        ys, forward = series.run(
+            self._passes,
+            models,
+            values.reshape(*shape, values.shape[-1]),
+            None if others is None else others.reshape(*shape, others.shape[-1]),
+            index,
+        )
+        self._bar = forward and _Bar(forward, values.shape[1:-1])
+        return ys.reshape(*values.shape[:-1], ys.shape[-1])
+
+    def fit(
+        self,
+        xs: ArrayLike,
+        targets: ArrayLike,
+        second: ArrayLike | None = None,
+        *,
+        streams: int = 64,
+        epochs: int = 1,
+        head: "Net | None" = None,
+        rate: float | tuple[float, float] | None = None,
+        clear: bool = True,
+        progress: series.Progress | None = None,
+    ) -> list[float]:
+        """Learns a series [bars, inputs]. Returns each epoch's mean squared error.
+
+        The series is cut into `streams` parts that advance together, with one update for each step. Inputs
+        [bars, streams, inputs] are taken as they are. `head` is a net that takes this one's output and learns with it.
+        `rate` replaces the settings' rate; a pair falls linearly over the whole call. With `clear`, each epoch starts
+        from a cleared state. `progress` is called a few times a second with the bars just done and their error.
+        """
+        models, last = self._with(head), head or self
+        if not any(layer.training for model in models for layer in list(model.layers)[1:]):
+            raise NeuroNetError("The net is in evaluation mode, so it would learn nothing. Call TrainMode(True) first.")
+        values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
+        others, wanted = (
+            self._second(second, models, values, 1),
+            matching("The targets", targets, last.sizes[-1], values, 1),
+        )
+        order = series.stream_order(values.shape[:-1], whole_number("streams", streams, 1))
+        epochs, (steps, streams) = whole_number("epochs", epochs, 1), order.shape
+        ends = [series.rate_ends(model.training.rate_for(streams) if rate is None else rate) for model in models]
+        data = (_rows(values), None if others is None else _rows(others), _rows(wanted))
+        self._bar = last._bar = None
+        result = []
+        for epoch in range(epochs):
+            for model in models if clear else ():
+                model.clear(streams)
+            share = (epoch + np.arange(steps) / steps) / epochs
+            rates = [first + (final - first) * share for first, final in ends]
+            errors = series.learn(self._passes, models, data, order, rates, progress)
+            last._note_errors(errors.tolist())
+            result.append(float(errors.mean()))
+        for model in models if clear and streams > 1 else ():
+            model.clear(streams)  # the cut was this call's own, and its state would swell saved files
+        return result
+
+    # Modes, state and weights
+
+    def TrainMode(self, flag: bool) -> None:
+        """In evaluation mode, statistics are frozen, no noise is drawn and backward passes update nothing."""
+        self.layers.TrainMode(flag)
+
+    def Clear(self) -> None:
+        """Zeroes membranes, hidden states and stacks. Parameters and statistics stay."""
+        self._bar = None
+        self._model.clear()
+
+    def WeightsUpdate(self, other: "Net", tau: float) -> None:
+        """A soft update of parameters and statistics: own = tau * other + (1 - tau) * own."""
+        if checked_amount("tau", tau) > 1:
+            raise NeuroNetError(f"tau must be from 0 to 1, not {tau}.")
+        key = (other._model, tau, self.training.library_rule)
+        if self._soft_update[0] != key:
+            self._soft_update = key, soft_update(self._model, other._model, tau)
+        self._soft_update[1].replay()
+
+    def arrays(self) -> dict[str, Floats]:
+        """Copies of the parameters and statistics, by path, such as "1/weight"."""
+        return self._model.arrays()
+
+    def set_arrays(self, arrays: Mapping[str, ArrayLike]) -> None:
+        self._model.set_arrays(arrays)
+
+    def snapshot(self) -> Snapshot:
+        """All that `save` writes, in memory."""
+        saved = persistence.snapshot(self._model)
+        saved.counters |= {"average_error": self.recentAverageError, "errors_seen": self._errors_seen}
+        return saved
+
+    def restore(self, saved: Snapshot) -> None:
+        """Goes back to a snapshot of a net with the same layers. The training settings stay as they are."""
+        persistence.restore(self._model, saved)
+        self._bar = None
+        self.recentAverageError = float(saved.counters.get("average_error", 0.0))
+        self._errors_seen = int(saved.counters.get("errors_seen", 0))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes HDF5, atomically. A net loaded from it continues with the same bits."""
+        if Path(path).suffix.lower() == ".nnw":
+            raise NeuroNetError(f"Cannot write {path}: .nnw files can be read but not yet written. Save as .h5.")
+        write_hdf5(path, self.snapshot())
+
+    @classmethod
+    def load(
+        cls,
+        context: Context,
+        path: str | os.PathLike[str],
+        *,
+        revision: int = 2026,
+        fixes: Iterable[str] = (),
+        training: Training | None = None,
+    ) -> "Net":
+        """From HDF5, or from MQL5's .nnw, which gives a net with all quirks. Either loses those in `fixes`."""
+        if revision != 2026:
+            raise NeuroNetError(f"Only the 2026 revision of the library is supported, not {revision!r}.")
+        saved, fixed = read_model(path), quirk_names(fixes)
+        if is_nnw(path):
+            saved = replace(saved, quirks=frozenset(QUIRKS), settings={"ported": True})
+        net = cls.__new__(cls)
+        try:
+            net._adopt(persistence.model_for(_checked(context), replace(saved, quirks=saved.quirks - fixed), training))
+            net.restore(saved)
+        except NeuroNetError as error:
+            raise NeuroNetError(f"Cannot load {path}. {error}") from None
+        for layer in net.layers if saved.quirks & fixed else ():
+            layer.TrainMode(layer.training)  # reaches what a quirk, now fixed, kept it from
+        return net
+
+    def _index(self, layer: int) -> int:
+        count = len(self.layers)
+        if not -count <= whole_number("layer", layer, -count) < count:
+            raise NeuroNetError(f"The net has layers 0 to {count - 1}, and no layer {layer}.")
+        return layer % count
+
+    def _with(self, head: "Net | None") -> tuple[Model, ...]:
+        if head is None:
+            return (self._model,)
+        if head is self or head._model.context is not self._model.context:
+            raise NeuroNetError("A head must be another net in the same Context.")
+        if head.sizes[0] != self.sizes[-1]:
+            raise NeuroNetError(f"The head takes {head.sizes[0]} inputs, but this net gives {self.sizes[-1]}.")
+        return self._model, head._model
+
+    @staticmethod
+    def _second(second: ArrayLike | None, models: Sequence[Model], x: Floats, leading: int) -> Floats | None:
+        """As in MQL5, a net whose layers read no second input ignores it."""
+        if not (size := max(model.second_size for model in models)):
+            return None
+        if second is None:
+            raise NeuroNetError(f"This net needs a second input of {size} values for each bar. Pass second=.")
+        return matching("The second input", second, size, x, leading)
+
+    def _noise(self, noise: ArrayLike | Mapping[int, ArrayLike], x: Floats) -> dict[int, Floats]:
+        sampling = {index: layer.noise_sizes() for index, layer in enumerate(self.layers) if layer.noise_sizes()}
+        if not isinstance(noise, Mapping) and len(sampling) == 1:
+            noise = dict.fromkeys(sampling, noise)
+        if not isinstance(noise, Mapping) or not set(noise) <= set(sampling):
+            raise NeuroNetError(f"Give noise as a dict by layer index. The layers that draw any are {list(sampling)}.")
+        result = {}
+        for index in sorted(noise):
+            values = as_floats("The noise", noise[index])
+            size = next((n for n in sampling[index] if values.shape[-1:] == (n,)), sampling[index][0])
+            result[index] = matching(f"The noise of layer {index}", values, size, x, 0)
+        return result
+
+    def _differentiable(self) -> tuple[_Bar, Floats]:
+        if self._bar is None or self._bar.output is None:
+            raise NeuroNetError("A backward pass must follow feedForward, with no run, fit or Clear in between.")
+        return self._bar, self._bar.output
+
+    def _backward(self, bar: _Bar, gradient: Floats, last: int, updates: bool) -> Backward:
+        model, forward = self._model, bar.forward
+        backward = bar.backward = forward.backward(last, updates)
+        records = backward.records(1)
+        backward.field(records, backward.seed)[...] = gradient
+        if updates and any(layer.training for layer in list(self.layers)[1 : last + 1]):
+            backward.set_rates(records, model, backward.scope, [self.training.rate_for(forward.streams)])
+        backward.replay(records[0])
+        for source, tensor in zip(bar.sources, (backward.input, backward.second), strict=True):
+            if source and source[0]._bar:
+                net, index = source
+                source[0]._bar.received[index] = backward.read(tensor, net.sizes[index]).reshape(*bar.front, -1)
+        return backward
+
+    def _note_errors(self, errors: Iterable[float]) -> None:
+        for error in errors:
+            self._errors_seen += 1
+            self.recentAverageError += (error - self.recentAverageError) / min(self._errors_seen, _ERROR_WINDOW)
+
+
+def _rows(values: Floats) -> Floats:
+    return values.reshape(-1, values.shape[-1])
+
+
+def _checked(context: Context) -> Context:
+    if not isinstance(context, Context):
+        raise NeuroNetError(
+            "A net's first argument is its Context, as in `with nn.Context() as ctx: nn.Net(ctx, ...)`."
+        )
+    return context

@@ -1,0 +1,95 @@
+"""The neuron: sum, SoftPlus, Norm and Spike in one operation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from neuronet.device.table import NEURON, NEURON_GRADIENT
+from neuronet.device.tensor import Tensor
+from neuronet.ops.elementwise import arranged, count_up, reshape
+from neuronet.ops.gradients import add_gradient, gradient_of
+from neuronet.ops.tape import current, emit, fresh_like, on_backward
+from neuronet.ops.variables import Variable, modify
+from neuronet.settings import LIBRARY_LIMIT
+
+
+@dataclass(frozen=True)
+class NormOperands:
+    """The statistics, the affine map, or both."""
+
+    mean: Variable | None = None
+    variance: Variable | None = None
+    gamma: Variable | None = None
+    beta: Variable | None = None
+    count: Variable | None = None  # given when the statistics learn
+    window: int = 0
+    epsilon: float = 0.0
+    keeps_zero: bool = False  # a variance of 0 is stored as it is, not as 1
+
+
+@dataclass(frozen=True)
+class SpikeOperands:
+    """A threshold or gate that takes a gradient is raw: the neuron applies its SoftPlus or sigmoid."""
+
+    threshold: Variable
+    gate: Variable
+    membrane: Variable
+
+
+def neuron(
+    inputs: Sequence[Tensor], norm: NormOperands | None = None, spike: SpikeOperands | None = None, soft: bool = False
+) -> Tensor:
+    """spike(norm(sum of up to three inputs)). With `soft`, the one input takes a SoftPlus and is overwritten."""
+    tape, norm = current(), norm or NormOperands()
+    variables = {name: getattr(norm, name) for name in ("mean", "variance", "gamma", "beta")}
+    variables |= vars(spike) if spike else {}
+    operands = {name: variable.arranged_like(inputs[0]) for name, variable in variables.items() if variable}
+    layout = next(iter(operands.values()))
+    inputs = [arranged(reshape(x, layout.shape), layout.order) for x in inputs]
+    y = fresh_like(inputs[0])
+    operands |= dict(zip(("x", "x2", "x3"), inputs, strict=False)) | {"y": y}
+    changed = ["membrane"] if spike else []
+    if norm.count:
+        operands["count"] = norm.count.tensor
+        changed += ["mean", "variance", "count"]
+    afterwards = {name: modify(operands[name]) for name in changed}
+    trained = [name for name in ("gamma", "beta", "threshold", "gate") if name in operands]
+    trained = [name for name in trained if not operands[name].storage.constant]
+    options: dict[str, float] = {
+        "streams": tape.streams,
+        "soft": soft,
+        "finite": tape.scope.finite,
+        "learns": bool(norm.count),
+        "raw_threshold": "threshold" in trained,
+        "raw_gate": "gate" in trained,
+        "epsilon": norm.epsilon,
+    }
+    window, keep = max(norm.window, tape.streams), soft and (tape.differentiable or bool(norm.count))
+    size = (tape.streams, 1, 1, y.size)
+    emit(NEURON, size, operands, bars=tape.bars, keep=keep, keeps_zero=norm.keeps_zero, window=window, **options)
+    if norm.count:
+        count_up(norm.count.tensor, tape.samples, window)
+
+    def backward() -> None:
+        if (g := gradient_of(y)) is None:
+            return
+        training = current().scope.training
+        shares = {name: fresh_like(operands[name]) for name in ("x", *trained)}
+        emit(
+            NEURON_GRADIENT,
+            (1, 1, 1, y.size),
+            operands
+            | {name: latest() for name, latest in afterwards.items()}
+            | {f"d{name}": share for name, share in shares.items()}
+            | {"dy": g},
+            width=math.inf if training.surrogate_width is None else training.surrogate_width,
+            limit=LIBRARY_LIMIT if training.library_rule else math.inf,
+            **options,
+        )
+        for name in trained:
+            add_gradient(operands[name], shares[name])
+        for x in inputs:
+            add_gradient(x, shares["x"])
+
+    on_backward(backward)
+    return y

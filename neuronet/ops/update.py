@@ -1,0 +1,66 @@
+"""Optimiser steps and soft updates."""
+
+import math
+
+import numpy as np
+
+from neuronet.device.table import UPDATE, Function
+from neuronet.device.tensor import Tensor
+from neuronet.ops.gradients import gradient_of
+from neuronet.ops.memory import assign, constant, emit_map
+from neuronet.ops.tape import current, emit
+from neuronet.ops.variables import Kind, Parameter, Variable
+
+_B1, _B2 = float(np.float32(0.9)), float(np.float32(0.999))  # as in kernels/update.cl
+_PENALTY = 1e-4
+
+# Adam in the MQL5 library, where it differs from the settings.
+_LIBRARY_ADAM: dict[Kind, dict[str, float]] = {
+    "dense": {"epsilon": 1e-37, "l1": _PENALTY, "l2": _PENALTY},
+    "params": {"epsilon": 1e-37, "l1": _PENALTY, "l2": _PENALTY / 2},
+    "conv": {"epsilon": 0.0},
+    "pieces": {"epsilon": 0.0, "least": 1e-6, "clip": math.inf, "corrected": False},
+    "norm": {},
+}
+
+
+def rates(rate: float, update: int) -> tuple[float, float]:
+    """The plain rate and Adam's, at a net's `update`-th update."""
+    return rate, rate * math.sqrt(1 - _B2**update) / (1 - _B1**update)
+
+
+def update(parameter: Parameter) -> None:
+    """One step along the mean gradient of the streams."""
+    tape = current()
+    training = tape.scope.training
+    if training.freezes(parameter.path) or (gradient := gradient_of(parameter.tensor)) is None:
+        return
+    is_adam = len(parameter.moments) == 2
+    options: dict[str, float] = {
+        "corrected": is_adam,
+        "speed": 2 if parameter.kind == "params" else 1,  # it stands for a weight and a bias that move alike
+        "scale": 1 / tape.streams,
+        "clip": math.inf if training.clip is None else training.clip,
+        "epsilon": 1e-8,
+        "decay": training.weight_decay * parameter.decays,
+    }
+    if training.library_rule:
+        options |= _LIBRARY_ADAM[parameter.kind] if is_adam else {"clip": math.inf}
+    _step(parameter, gradient, tape.scope.control[2:], **options)
+
+
+def follow(own: Variable, other: Variable, tau: float) -> None:
+    """own = tau * other + (1 - tau) * own, or the library's Adam steps towards `other` under its rule."""
+    is_adam = isinstance(own, Parameter) and len(own.moments) == 2 and own.kind != "norm"
+    if tau == 1:
+        assign(own.tensor, other.tensor)
+    elif is_adam and current().scope.training.library_rule and isinstance(own, Parameter):
+        _step(own, other.tensor, constant(np.array([1 - tau])), speed=1, scale=1, pull=1, clip=math.inf)
+    else:
+        emit_map(Function.LINEAR, own.tensor, other.tensor, own.tensor, p=tau, q=1 - tau)
+
+
+def _step(parameter: Parameter, gradient: Tensor, rates: Tensor, **options: float) -> None:
+    operands = {"weight": parameter.tensor, "gradient": gradient, "rates": rates}
+    operands |= zip(("first", "second"), parameter.moments, strict=False)
+    emit(UPDATE, (1, 1, 1, gradient.size), operands, **options)

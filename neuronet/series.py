@@ -1,0 +1,144 @@
+"""Takes models through whole series of bars: in blocks with frozen weights, or bar by bar while they learn."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuronet.device.tensor import Floats
+from neuronet.errors import NeuroNetError
+from neuronet.model import Model
+from neuronet.ops.tape import BarByBar
+from neuronet.passes import Forward
+from neuronet.settings import checked_amount
+
+Progress = Callable[[int, float], None]
+
+_KEPT_PASSES = 24
+_MOST_BARS = 2048  # in a block, so that a recurrence's launch stays far below the time at which Windows resets a GPU
+_STAGED_WORDS = 2**22  # sent or fetched at once
+_REPORT_SECONDS = 0.25
+
+
+class Passes:
+    """The forward passes recorded so far. Those unused for the longest are dropped."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[object, Forward | None] = OrderedDict()
+
+    def get(
+        self,
+        models: tuple[Model, ...],
+        bars: int,
+        streams: int,
+        noise: tuple[tuple[int, int], ...] = (),
+        differentiable: bool = False,
+        learns: bool = False,
+    ) -> Forward:
+        """Gives a pass of one bar where the layers cannot take a block."""
+        views = tuple(model.training if learns else model.training.stfs_views for model in models)
+        key = (models, bars, streams, noise, differentiable, learns, views, tuple(model.modes() for model in models))
+        found = self._kept.get(key)
+        if key not in self._kept or (found and found.is_stale):
+            for model in models:
+                model.state(streams)
+            self._forget(lambda kept: kept.is_stale or (learns and kept.target is not None))
+            try:
+                found = self._kept[key] = Forward(models, bars, streams, noise, differentiable, learns)
+            except BarByBar:
+                found = self._kept[key] = None
+            if len(self._kept) > _KEPT_PASSES:
+                self._kept.popitem(last=False)
+        self._kept.move_to_end(key)
+        return found or self.get(models, 1, streams)
+
+    def _forget(self, condition: Callable[[Forward], bool]) -> None:
+        for key in [key for key, kept in self._kept.items() if kept and condition(kept)]:
+            del self._kept[key]
+
+
+def block_size(models: Sequence[Model], streams: int) -> int:
+    """A CPU's activations should stay in its caches. A GPU needs enough of them to be busy."""
+    context = models[0].context
+    budget = 2**19 if context.variant.is_cpu else min(2**23, context.device.memory // 512)
+    return max(1, min(_MOST_BARS, budget // (streams * max(model.widest for model in models))))
+
+
+def _most_steps(forward: Forward) -> int:
+    words = forward.bars * forward.streams * (forward.x.size + 2 * forward.output.storage.pitch + 64)
+    return 1 if forward.once else max(1, _STAGED_WORDS // words)
+
+
+def run(
+    passes: Passes, models: tuple[Model, ...], xs: Floats, second: Floats | None, layer: int
+) -> tuple[Floats, Forward | None]:
+    """xs is [bars, streams, size]. Returns the outputs of the last model's `layer`, and the last pass."""
+    (bars, streams, _), done, forward = xs.shape, 0, None
+    result, most = np.empty((bars, streams, models[-1].sizes[layer]), np.float32), block_size(models, streams)
+    while done < bars:
+        # Powers of two, so that series of any length share a few plans.
+        forward = passes.get(models, 1 << min(most, bars - done).bit_length() - 1, streams)
+        steps = min((bars - done) // forward.bars, _most_steps(forward))
+        part = slice(done, done + steps * forward.bars)
+        shape = (steps, forward.bars * streams, -1)
+        records = forward.filled(xs[part].reshape(shape), None if second is None else second[part].reshape(shape))
+        result[part] = forward.replay_all(records, forward.traces[-1].outputs[layer]).reshape(result[part].shape)
+        done = part.stop
+    return result, forward
+
+
+def stream_order(shape: tuple[int, ...], streams: int) -> NDArray[np.intp]:
+    """[steps, streams]: the sample that each stream takes at each step.
+
+    Streams start evenly spaced in a single series, and the last goes round to its start if it must.
+    """
+    if not shape[0]:
+        raise NeuroNetError("The inputs have no bars to learn from.")
+    if len(shape) == 2:
+        return np.arange(shape[0] * shape[1]).reshape(shape)
+    bars, streams = shape[0], min(streams, shape[0])
+    return (np.arange(-(-bars // streams))[:, None] + np.arange(streams) * bars // streams) % bars
+
+
+def rate_ends(rate: float | Sequence[float]) -> tuple[float, float]:
+    first, final = rate if isinstance(rate, Sequence) and len(rate) == 2 else (rate, rate)
+    return checked_amount("rate", first), checked_amount("rate", final)
+
+
+def learn(
+    passes: Passes,
+    models: tuple[Model, ...],
+    data: tuple[Floats, Floats | None, Floats],
+    order: NDArray[np.intp],
+    rates: Sequence[NDArray[np.float64]],
+    progress: Progress | None,
+) -> NDArray[np.float64]:
+    """One update for each row of `order`, which names a sample for each stream. Returns each update's error.
+
+    `data` is the inputs, second inputs and targets, each [samples, size]. `rates` has a rate for each model and update.
+    """
+    (xs, second, targets), errors = data, np.empty(len(order))
+    done, steps = 0, 1
+    while done < len(order):
+        forward, started = passes.get(models, 1, order.shape[1], learns=True), time.perf_counter()
+        assert forward.target
+        part = slice(done, min(done + min(steps, _most_steps(forward)), len(order)))
+        rows = order[part]
+        records = forward.filled(xs[rows], None if second is None else second[rows])
+        forward.field(records, forward.target)[...] = wanted = targets[rows]
+        for trace, rate in zip(forward.traces, rates, strict=True):
+            forward.set_rates(records, trace.model, trace.scope, rate[part])
+        errors[part] = np.square(wanted - forward.replay_all(records, forward.output), dtype=np.float64).mean((1, 2))
+        if not np.isfinite(errors[part]).all():
+            raise NeuroNetError(
+                f"The error is no longer finite at update {int(np.argmin(np.isfinite(errors[: part.stop]))) + 1} of this "
+                "epoch. Standardise the inputs and targets or lower the rate, and start from a new or saved net."
+            )
+        if progress:
+            progress(rows.size, float(errors[part].mean()))
+        # As many steps as fit between two reports. The result does not depend on it.
+        seconds = (time.perf_counter() - started) / len(rows)
+        done, steps = part.stop, max(1, min(16 * len(rows), int(_REPORT_SECONDS / max(seconds, 1e-9))))
+    return errors
