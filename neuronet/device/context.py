@@ -133,6 +133,7 @@ class Context:
             cl.enqueue_fill_buffer(self.queue, buffer.memory, np.float32(0), 0, buffer.memory.size)
 
     def write(self, to: Address, values: NDArray[Any]) -> None:
+        values = np.ascontiguousarray(values)
         with self.reporting("take data"):
             # Dropping this event would wait for it, since it keeps `values` alive.
             self._last_write = cl.enqueue_copy(

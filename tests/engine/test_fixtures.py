@@ -1,0 +1,92 @@
+"""Ported nets reproduce what the original kernels recorded."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neuronet as nn
+from neuronet.formats import read_nnw, write_hdf5
+from tests.engine.cases import assert_close
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+CASES = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("*/*.json"))
+LAYERS_BEFORE_AN_UNSUPPORTED_ONE = {"core/batchnorm_eval": 4, "core/conv_variables": 3}
+
+
+def load(ctx, case, folder, **options):
+    path = FIXTURES / f"{case}.nnw"
+    if case in LAYERS_BEFORE_AN_UNSUPPORTED_ONE:
+        saved, path = read_nnw(path), folder / "start.h5"
+        descriptions = saved.descriptions[: LAYERS_BEFORE_AN_UNSUPPORTED_ONE[case]]
+        write_hdf5(path, replace(saved, descriptions=descriptions, quirks=frozenset(nn.QUIRKS), settings={"ported": True}))
+    with np.load(FIXTURES / f"{case}.npz") as archive:
+        recorded = dict(archive)
+    fixes = json.loads((FIXTURES / f"{case}.json").read_text())["fixes"]
+    return nn.Net.load(ctx, path, fixes=fixes, **options), recorded
+
+
+def binding_steps(recorded):
+    """After its first step, a training case has followed the library's faulty gradients."""
+    return 1 if "targets" in recorded else len(recorded["inputs"])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bar_by_bar(each_ctx, case, tmp_path):
+    net, recorded = load(each_ctx, case, tmp_path)
+    seconds = recorded.get("inputs2", [None] * len(recorded["inputs"]))
+    for step in range(binding_steps(recorded)):
+        net.feedForward(recorded["inputs"][step], seconds[step])
+        for index in range(1, len(net.layers)):
+            assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][step], label=f"{step=} {index=}")
+            if f"membrane_{index}" in recorded:
+                state = net.snapshot().states[1]
+                own = [path for path in state if path.startswith(f"{index}/") and path.endswith("membrane")][-1]
+                assert_close(state[own][0], recorded[f"membrane_{index}"][step], label=own)
+    if "after_clear" in recorded:
+        net.Clear()
+        assert_close(np.array(list(map(net.feedForward, recorded["inputs"], seconds))), recorded["after_clear"])
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_through_run(each_ctx, case, tmp_path):
+    net, recorded = load(each_ctx, case, tmp_path)
+    steps, last = binding_steps(recorded), len(net.layers) - 1
+    inputs, second = recorded["inputs"][:steps], recorded["inputs2"][:steps] if "inputs2" in recorded else None
+    assert_close(net.run(inputs, second), recorded[f"layer_{last}"][:steps])
+    for index in range(1, last + 1):
+        assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][steps - 1], label=f"{index=}")
+    if "after_clear" in recorded:
+        net.Clear()
+        assert_close(net.run(inputs, second), recorded["after_clear"])
+
+
+def assert_relatively_close(actual, expected, label):
+    """Gradients, moments and steps are far below 1, so they are judged against their own size."""
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max(), err_msg=label)
+
+
+@pytest.mark.parametrize("interface", ["backProp", "fit"])
+def test_dense_training_matches_in_full(each_ctx, interface, tmp_path):
+    net, recorded = load(each_ctx, "core/train_dense_adam", tmp_path, training=nn.Training.library())
+    before = net.arrays()
+    if interface == "fit":
+        net.fit(recorded["inputs"], recorded["targets"], streams=1)
+    for step, (x, target) in enumerate(zip(recorded["inputs"], recorded["targets"], strict=True)):
+        if interface == "backProp":
+            net.feedForward(x)
+            net.backProp(target)
+            for index in range(len(net.layers)):
+                assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][step])
+                assert_relatively_close(net.GetLayerGradient(index), recorded[f"grad_{index}"][step], f"{step=} {index=}")
+            assert net.recentAverageError == pytest.approx(recorded["recent_average_error"][step], rel=1e-5)
+    ours, theirs = net.snapshot(), read_nnw(FIXTURES / "core/train_dense_adam.after.nnw")
+    assert ours.counters["updates"] == theirs.counters["updates"]
+    assert net.recentAverageError == pytest.approx(theirs.counters["average_error"], rel=1e-5)
+    for path, array in theirs.arrays.items():
+        assert_close(ours.arrays[path], array, 1e-6, path)
+        assert np.abs(array - before[path]).max() > 1e-4  # so the line above says something
+        for mine, moment in zip(ours.moments[path], theirs.moments[path], strict=True):
+            assert_relatively_close(mine, moment, path)
