@@ -35,16 +35,18 @@ Address = tuple[Buffer, int]
 class Context:
     """An OpenCL device, ready to run nets.
 
-    `device` is "cpu", "gpu" or part of a name. It defaults to $NEURONET_DEVICE, and then to the best device.
+    `device` is "cpu", "gpu", part of a name or one of `devices()`. It defaults to $NEURONET_DEVICE, and then to the best device.
     `driver` says how operations are launched: "plain" one at a time, "levels" all that are independent together,
     "queue" dependent ones too. The default is the fastest that is known to be right on the device.
     `lanes` sets the work-group size: 1 selects the CPU's kernels, and 64, 128 or 256 the GPU's.
     """
 
-    def __init__(self, device: str | None = None, *, driver: Driver | None = None, lanes: int | None = None) -> None:
+    def __init__(
+        self, device: str | Device | None = None, *, driver: Driver | None = None, lanes: int | None = None
+    ) -> None:
         if driver not in (None, *DRIVERS):
             raise NeuroNetError(f"Unknown driver {driver!r}. {suggestion(str(driver), DRIVERS)}")
-        self.device = choose(device or os.environ.get("NEURONET_DEVICE"))
+        self.device = device if isinstance(device, Device) else choose(device or os.environ.get("NEURONET_DEVICE"))
         self.variant = _variant(self.device, lanes)
         if driver == "queue" and self.variant.fence is None:
             raise NeuroNetError(f"The queue driver cannot run on {self.name} with these kernels. Use 'levels'.")

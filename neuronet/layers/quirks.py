@@ -39,11 +39,6 @@ class Quirks:
         """Values that are not finite count as 0, instead of being reported."""
         return "sanitize" in self.names
 
-    @property
-    def takes_raw_times(self) -> bool:
-        """Times are Unix seconds in float32, instead of exact remainders of the longest period."""
-        return "raw_time" in self.names
-
     # State policies
 
     @property

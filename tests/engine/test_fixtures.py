@@ -21,7 +21,9 @@ def load(ctx, case, folder, **options):
     if case in LAYERS_BEFORE_AN_UNSUPPORTED_ONE:
         saved, path = read_nnw(path), folder / "start.h5"
         descriptions = saved.descriptions[: LAYERS_BEFORE_AN_UNSUPPORTED_ONE[case]]
-        write_hdf5(path, replace(saved, descriptions=descriptions, quirks=frozenset(nn.QUIRKS), settings={"ported": True}))
+        write_hdf5(
+            path, replace(saved, descriptions=descriptions, quirks=frozenset(nn.QUIRKS), settings={"ported": True})
+        )
     with np.load(FIXTURES / f"{case}.npz") as archive:
         recorded = dict(archive)
     fixes = json.loads((FIXTURES / f"{case}.json").read_text())["fixes"]
@@ -80,7 +82,9 @@ def test_dense_training_matches_in_full(each_ctx, interface, tmp_path):
             net.backProp(target)
             for index in range(len(net.layers)):
                 assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][step])
-                assert_relatively_close(net.GetLayerGradient(index), recorded[f"grad_{index}"][step], f"{step=} {index=}")
+                assert_relatively_close(
+                    net.GetLayerGradient(index), recorded[f"grad_{index}"][step], f"{step=} {index=}"
+                )
             assert net.recentAverageError == pytest.approx(recorded["recent_average_error"][step], rel=1e-5)
     ours, theirs = net.snapshot(), read_nnw(FIXTURES / "core/train_dense_adam.after.nnw")
     assert ours.counters["updates"] == theirs.counters["updates"]

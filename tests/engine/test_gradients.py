@@ -45,7 +45,9 @@ def build(ctx, case, quirks, twice):
         descriptions = (WITH_QUIRKS if quirks else CASES)[case]
         # A new Norm's held pass is one whole step, which the two applications of the oracle cannot share.
         fixes = ["norm_start"] if twice else []
-        return nn.Net(ctx, descriptions, dialect="mql5" if quirks else None, fixes=fixes, training=nn.Training(stfs_views=True))
+        return nn.Net(
+            ctx, descriptions, dialect="mql5" if quirks else None, fixes=fixes, training=nn.Training(stfs_views=True)
+        )
 
 
 def noise_for(net, rng):
@@ -75,7 +77,14 @@ def expected(case, quirks, twice, training):
                 oracle.forward(*step)
             seed_gradient = rng.normal(size=outputs[-1].shape)
             x, times, noise = steps[-1]
-            return arrays, steps, outputs, seed_gradient, oracle.gradients(x, seed_gradient, times, noise)[1], oracle.arrays
+            return (
+                arrays,
+                steps,
+                outputs,
+                seed_gradient,
+                oracle.gradients(x, seed_gradient, times, noise)[1],
+                oracle.arrays,
+            )
     raise AssertionError("no seed keeps the membranes clear of their thresholds")
 
 

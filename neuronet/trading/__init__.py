@@ -1,0 +1,1 @@
+"""The stages of a run, from bars to scores."""
