@@ -66,26 +66,23 @@ typedef struct {
 #define DATA(operand) (HAS(operand) ? at.buffers[(operand).slot] + (operand).offset + at.bar * (operand).bar : 0)
 #define INDEX(operand) (s * (operand).s + g * (operand).g + r * (operand).r + c * (operand).c)
 
-// Runs the statements for each (s, g, r, c) of the box, c advancing by `width`.
+// Loops over the lane's (s, g, r, c) of the box, c advancing by `width`.
 #if LANES == 1
-#define FOR_BOX(width, ...)                                              \
-    for (int s = box.s0; s < box.s1; s++)                                \
-        for (int g = box.g0; g < box.g1; g++)                            \
-            for (int r = box.r0; r < box.r1; r++)                        \
-                for (int c = box.c0; c < box.c1; c += (width)) { __VA_ARGS__ }
+#define FOR_BOX(width)                            \
+    for (int s = box.s0; s < box.s1; s++)         \
+        for (int g = box.g0; g < box.g1; g++)     \
+            for (int r = box.r0; r < box.r1; r++) \
+                for (int c = box.c0; c < box.c1; c += (width))
 #else
-#define FOR_BOX(width, ...)                                              \
-    for (uint item = at.lane; item < box_items(box, width); item += LANES) { \
-        const int4 point = box_point(box, width, item);                  \
-        const int s = point.x, g = point.y, r = point.z, c = point.w;    \
-        __VA_ARGS__                                                      \
-    }
+#define FOR_BOX(width)                                                                        \
+    for (int item = at.lane, s, g, r, c;                                                      \
+         item < box_items(box, width) && (locate(box, width, item, &s, &g, &r, &c), true); item += LANES)
 
-INLINE uint box_items(const Box box, const int width) {
+INLINE int box_items(const Box box, const int width) {
     return (box.s1 - box.s0) * (box.g1 - box.g0) * (box.r1 - box.r0) * ((box.c1 - box.c0 + width - 1) / width);
 }
 
-INLINE int4 box_point(const Box box, const int width, const uint item) {
+INLINE void locate(const Box box, const int width, const uint item, int *s, int *g, int *r, int *c) {
     const uint columns = (box.c1 - box.c0 + width - 1) / width, rows = box.r1 - box.r0, groups = box.g1 - box.g0;
     const uint row = item / columns;
     uint group = 0, sample = 0;
@@ -93,8 +90,8 @@ INLINE int4 box_point(const Box box, const int width, const uint item) {
         group = row / rows;
         sample = group / groups;
     }
-    return (int4)(box.s0 + sample, box.g0 + group - sample * groups, box.r0 + row - group * rows,
-                  box.c0 + (item - row * columns) * width);
+    *s = box.s0 + sample, *g = box.g0 + group - sample * groups;
+    *r = box.r0 + row - group * rows, *c = box.c0 + (item - row * columns) * width;
 }
 #endif
 
@@ -130,6 +127,6 @@ INLINE void store(global float *p, const int stride, const int count, const vec 
 }
 #endif
 
-// Inside FOR_BOX(VECTOR, ...).
+// Inside FOR_BOX(VECTOR).
 #define LOAD(pointer, operand) load((pointer) + INDEX(operand), (operand).c, box.c1 - c)
 #define STORE(pointer, operand, v) store((pointer) + INDEX(operand), (operand).c, box.c1 - c, v)

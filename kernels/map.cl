@@ -22,12 +22,12 @@ INLINE vec map_value(TABLE Map *op, const vec a, const vec b, const vec c) {
 BODY(map, Map) {
     const global float *first = DATA(op->a), *second = DATA(op->b), *third = DATA(op->c);
     global float *out = DATA(op->out);
-    FOR_BOX(VECTOR,
+    FOR_BOX(VECTOR) {
         const vec x = first ? LOAD(first, op->a) : (vec)(0.0f);
         const vec y = second ? LOAD(second, op->b) : (vec)(0.0f);
         const vec z = third ? LOAD(third, op->c) : (vec)(0.0f);
         vec v = map_value(op, x, y, z);
         if (op->accumulate) v += LOAD(out, op->out);
         STORE(out, op->out, v);
-    )
+    }
 }

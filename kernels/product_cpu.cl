@@ -111,5 +111,5 @@ BODY(product, Product) {
             }
     const int activation = op->activation, finite = op->finite;
     if (activation != ACTIVATION_NONE || finite)
-        FOR_BOX(VECTOR, STORE(out, op->out, finish(LOAD(out, op->out), activation, finite));)
+        FOR_BOX(VECTOR) STORE(out, op->out, finish(LOAD(out, op->out), activation, finite));
 }

@@ -13,9 +13,9 @@ BODY(product, Product) {
     const uint items = box_items(box, 4);
     for (uint first = 0; first < items; first += together) {
         const uint item = first + (at.lane & (together - 1));
-        const int4 point = box_point(box, 4, min(item, items - 1));
-        const int s = point.x, g = point.y, r = point.z, c = point.w, last = min(box.c1 - c, 4) - 1;
-        const int4 column = min((int4)(0, 1, 2, 3), last);
+        int s, g, r, c;
+        locate(box, 4, min(item, items - 1), &s, &g, &r, &c);
+        const int4 column = min((int4)(0, 1, 2, 3), box.c1 - c - 1);
         float4 sum = 0.0f;
         if (start && slice == 0 && item < items) {
             const global float *p = start + INDEX(op->start);
@@ -39,8 +39,8 @@ BODY(product, Product) {
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
         // Now a lane takes one value, so that the activations run side by side.
         for (int value = at.lane; value < 4 * together && first + value / 4 < items; value += LANES) {
-            const int4 own = box_point(box, 4, first + value / 4);
-            const int s = own.x, g = own.y, r = own.z, c = own.w + value % 4;
+            locate(box, 4, first + value / 4, &s, &g, &r, &c);
+            c += value % 4;
             float total = 0.0f;
             for (int i = 0; i < slices; i++) total += at.scratch[4 * i * together + value];
             if (c < box.c1) out[INDEX(op->out)] = finish(total, op->activation, op->finite);
@@ -155,8 +155,8 @@ INLINE void product_staged(TABLE Product *op, const Box box, const Place at, con
 // A second pass, because an activation unrolled over every accumulator would crowd the instruction cache.
 INLINE void finish_staged(TABLE Product *op, const Box box, const Place at) {
     global float *out = DATA(op->out);
-    if (op->activation != ACTIVATION_NONE || op->finite) FOR_BOX(1,
+    if (op->activation != ACTIVATION_NONE || op->finite) FOR_BOX(1) {
         global float *p = out + (s + r / op->rows) * op->out.s + g * op->out.g + r % op->rows * op->out.r + c * op->out.c;
         *p = finish(*p, op->activation, op->finite);
-    )
+    }
 }

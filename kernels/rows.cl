@@ -7,7 +7,7 @@ BODY(rows, Rows) {
     global float *output = DATA(op->out);
     const int length = op->length, along = op->x.k;
     const float degrees = length > 1 ? length - 1 : 1;
-    FOR_BOX(1,
+    FOR_BOX(1) {
         const global float *x = input + INDEX(op->x);
         global float *out = output + INDEX(op->out);
         float mean = 0.0f, variance = 0.0f;
@@ -30,5 +30,5 @@ BODY(rows, Rows) {
         tilt = variance <= 1.0f ? 0.0f : tilt * (op->by_variance ? 2.0f : 1.0f) / (variance * degrees);
         for (int k = 0; k < length; k++)
             out[k * op->out.k] = factor * (dy[k * op->dy.k] - level - tilt * (x[k * along] - mean));
-    )
+    }
 }

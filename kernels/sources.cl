@@ -17,7 +17,7 @@ BODY(draw, Draw) {
     const global uint *clock = (const global uint *)DATA(op->clock);
     global float *out = DATA(op->out);
     const int length = op->header.size[3];
-    FOR_BOX(1,
+    FOR_BOX(1) {
         const uint bar = clock[1] + at.bar + s / op->streams;
         const uint key = random_bits(random_bits(random_bits(clock[0], bar), s % op->streams), op->salt);
         float v = 0.0f;
@@ -27,14 +27,14 @@ BODY(draw, Draw) {
         else  // a mask: half as many picks as positions, which may repeat
             for (int pick = 0; pick < length / 2; pick++) v = mul_hi(random_bits(key, pick), (uint)length) == c ? 1.0f : v;
         out[INDEX(op->out)] = v;
-    )
+    }
 }
 
 // out[g, r, c] = (sin, cos) of pi * (time[g] / period[c]) * 2^(r + 1)
 BODY(time_code, TimeCode) {
     const global float *times = DATA(op->times), *periods = DATA(op->periods);
     global float *out = DATA(op->out);
-    FOR_BOX(1,
+    FOR_BOX(1) {
         const float time = times[INDEX(op->times)], period = periods[c];
         // OpenCL's division may be 2.5 units off, and at Unix times one unit turns the angle by radians.
         // The exact remainder corrects it to the nearest float.
@@ -43,5 +43,5 @@ BODY(time_code, TimeCode) {
         const float angle = ldexp(M_PI_F * turns, r + 1);
         out[INDEX(op->out)] = sin(angle);
         out[INDEX(op->out) + op->out.k] = cos(angle);
-    )
+    }
 }

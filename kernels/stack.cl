@@ -32,7 +32,7 @@ INLINE float dot_rows(const global float *a, const global float *b, const int wi
 BODY(correlate, Correlate) {
     const global float *x = DATA(op->x), *ring = DATA(op->ring), *head = DATA(op->head), *query = DATA(op->query);
     global float *out = DATA(op->out);
-    FOR_BOX(1, out[INDEX(op->out)] = dot_rows(query + s * op->query.s + r * op->width, PAST(s, r, c), op->width);)
+    FOR_BOX(1) out[INDEX(op->out)] = dot_rows(query + s * op->query.s + r * op->width, PAST(s, r, c), op->width);
 }
 
 // out[v] = the sum over ages of dy[v, age] * past(v, age), from the ring after the push.
@@ -40,7 +40,7 @@ BODY(correlate_gradient, CorrelateGradient) {
     const global float *ring = DATA(op->ring), *head = DATA(op->head), *gradient = DATA(op->dy);
     global float *out = DATA(op->out);
     const int depth = op->depth, width = op->width, along = op->dy.k;
-    FOR_BOX(VECTOR,
+    FOR_BOX(VECTOR) {
         const global float *slots = ring + s * op->ring.s + r * depth * width + c;
         const global float *dy = gradient + s * op->dy.s + r * op->dy.r;
         const int newest = (int)head[s * op->head.s];
@@ -48,7 +48,7 @@ BODY(correlate_gradient, CorrelateGradient) {
         _Pragma("unroll 8") for (int age = 0; age < depth; age++)
             sum += dy[age * along] * load(slots + wrapped(newest + age, depth) * width, 1, box.c1 - c);
         STORE(out, op->out, sum);
-    )
+    }
 }
 
 // out[r] = past(entries[r, 0], entries[r, 1])
@@ -56,7 +56,7 @@ BODY(recall, Recall) {
     const global float *x = DATA(op->x), *ring = DATA(op->ring), *head = DATA(op->head);
     const global int *entries = (const global int *)DATA(op->entries);
     global float *out = DATA(op->out);
-    FOR_BOX(VECTOR, STORE(out, op->out, load(PAST(s, entries[2 * r], entries[2 * r + 1]) + c, 1, box.c1 - c));)
+    FOR_BOX(VECTOR) STORE(out, op->out, load(PAST(s, entries[2 * r], entries[2 * r + 1]) + c, 1, box.c1 - c));
 }
 
 // Writes the block's last bars in front of the head, which a map then moves. s is the stream and g the age.
@@ -64,10 +64,10 @@ BODY(push, Push) {
     const global float *x = DATA(op->x), *head = DATA(op->head);
     global float *ring = DATA(op->ring);
     const int depth = op->depth, width = op->width;
-    FOR_BOX(VECTOR,
+    FOR_BOX(VECTOR) {
         const int bar = op->bars - 1 - g;
         const int slot = wrapped((int)head[s * op->head.s] + depth - 1 - bar % depth, depth);
         const vec v = load(x + (bar * op->streams + s) * op->x.s + r * width + c, 1, box.c1 - c);
         store(ring + s * op->ring.s + (r * depth + slot) * width + c, 1, box.c1 - c, v);
-    )
+    }
 }

@@ -62,7 +62,7 @@ class Passes:
 def block_size(models: Sequence[Model], streams: int) -> int:
     """A CPU's activations should stay in its caches. A GPU needs enough of them to be busy."""
     context = models[0].context
-    budget = 2**19 if context.variant.is_cpu else min(2**23, context.device.memory // 512)
+    budget = 2**19 if context.variant.is_cpu else min(2**25, context.device.memory // 512)
     return max(1, min(_MOST_BARS, budget // (streams * max(model.widest for model in models))))
 
 

@@ -38,5 +38,5 @@ def build(context: cl.Context, variant: Variant) -> cl.Program:
     except cl.Error as error:
         raise NeuroNetError(
             f"NeuroNet.cl does not build on {context.devices[0].name.strip()} with work-groups of {variant.lanes} "
-            f"and vectors of {variant.vector}. Update the driver, or choose another device.\n{error}"
+            f"and vectors of {variant.vector}. Update the driver, or choose another device.\n{str(error)[:4000]}"
         ) from error
