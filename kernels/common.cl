@@ -28,8 +28,11 @@
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif
 
+// Hints, which may point past a buffer's end. OpenCL's own prefetch does nothing on these drivers.
 #if LANES == 1 && defined(__clang__) && defined(__x86_64__)
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#elif QUEUE == QUEUE_NVIDIA
+#define PREFETCH(p) asm volatile("prefetch.global.L1 [%0];" ::"l"(p))
 #else
 #define PREFETCH(p)
 #endif
@@ -62,8 +65,8 @@ typedef struct {
 } Place;
 
 #define BODY(name, Type) OUTLINE void name(TABLE Type *op, const Box box, const Place at)
-#define HAS(operand) ((operand).slot >= 0)
-#define DATA(operand) (HAS(operand) ? at.buffers[(operand).slot] + (operand).offset + at.bar * (operand).bar : 0)
+#define HAS(operand) ((operand).slot != 0)  // slot 0 holds a null pointer
+#define DATA(operand) (at.buffers[(operand).slot] + ((operand).offset + at.bar * (operand).bar))
 #define INDEX(operand) (s * (operand).s + g * (operand).g + r * (operand).r + c * (operand).c)
 
 // Loops over the lane's (s, g, r, c) of the box, c advancing by `width`.
@@ -74,24 +77,20 @@ typedef struct {
             for (int r = box.r0; r < box.r1; r++) \
                 for (int c = box.c0; c < box.c1; c += (width))
 #else
-#define FOR_BOX(width)                                                                        \
-    for (int item = at.lane, s, g, r, c;                                                      \
-         item < box_items(box, width) && (locate(box, width, item, &s, &g, &r, &c), true); item += LANES)
+#define FOR_BOX(width)                                                            \
+    for (int item = at.lane, s, g, r, c; item < op->header.items; item += LANES)  \
+        if (locate(&op->header, box, width, item, &s, &g, &r, &c))
 
-INLINE int box_items(const Box box, const int width) {
-    return (box.s1 - box.s0) * (box.g1 - box.g0) * (box.r1 - box.r0) * ((box.c1 - box.c0 + width - 1) / width);
-}
+// Division is slow on a GPU, so the host gives a factor and a shift for each of the tile's axes.
+INLINE uint divided(const uint n, TABLE Divisor *by) { return mul_hi(2 * n, by->factor) >> by->shift; }
 
-INLINE void locate(const Box box, const int width, const uint item, int *s, int *g, int *r, int *c) {
-    const uint columns = (box.c1 - box.c0 + width - 1) / width, rows = box.r1 - box.r0, groups = box.g1 - box.g0;
-    const uint row = item / columns;
-    uint group = 0, sample = 0;
-    if (row >= rows) {  // most boxes are flat, and spare these divisions
-        group = row / rows;
-        sample = group / groups;
-    }
-    *s = box.s0 + sample, *g = box.g0 + group - sample * groups;
-    *r = box.r0 + row - group * rows, *c = box.c0 + (item - row * columns) * width;
+// An item of the operation's tile, and whether it is inside the box, which the operation's edge may have cut.
+INLINE bool locate(TABLE Header *header, const Box box, const int width, const uint item, int *s, int *g, int *r, int *c) {
+    const uint row = divided(item, &header->columns), group = divided(row, &header->rows);
+    const uint sample = divided(group, &header->groups);
+    *s = box.s0 + sample, *g = box.g0 + group - sample * header->groups.value;
+    *r = box.r0 + row - group * header->rows.value, *c = box.c0 + (item - row * header->columns.value) * width;
+    return (*s < box.s1) & (*g < box.g1) & (*r < box.r1) & (*c < box.c1);
 }
 #endif
 

@@ -6,16 +6,16 @@
 
 #if LANES == 1
 #define SET_UP(scratch_floats)                    \
-    global float *buffers[] = {BUFFER_NAMES};     \
+    global float *buffers[] = {0, BUFFER_NAMES};  \
     Place at = {buffers, 0, get_global_offset(2), 0};
 #define FETCH(task) const global int *chain = operations + (task).start;
 #else
 #define SET_UP(scratch_floats)                                           \
-    global float *local buffers[SLOTS];                                  \
+    global float *local buffers[SLOTS + 1];                              \
     local int chain[CHAIN_WORDS];                                        \
     local float4 scratch[(scratch_floats) / 4];                          \
     Place at = {buffers, (local float *)scratch, get_global_offset(2), get_local_id(0)}; \
-    if (at.lane == 0) { SHARE_BUFFERS }
+    if (at.lane == 0) { buffers[0] = 0; SHARE_BUFFERS }
 #define FETCH(task)                                                                                \
     for (int i = at.lane; i < (task).words; i += LANES) chain[i] = operations[(task).start + i];   \
     SYNC();
@@ -71,14 +71,36 @@ KERNEL products(ARGUMENTS) {
 }
 #endif
 
-#ifdef QUEUE
+#if QUEUE
+// A cache line each, so that waiting for one does not slow the others.
+enum { NEXT = 0, DONE = 64, LEFT = 128 };
+
+// Reading DONE must make the finished tasks' writes visible, and adding to it must publish this group's.
 #if QUEUE == QUEUE_NVIDIA
+INLINE int tasks_done(volatile global int *counters) {
+    int done;
+    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(done) : "l"(counters + DONE) : "memory");
+    return done;
+}
+
+INLINE void count_done(volatile global int *counters) {
+    asm volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(counters + DONE) : "memory");
+}
 #define DEVICE_FENCE() asm volatile("membar.gl;" ::: "memory")
 #else
 #define DEVICE_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
-#endif
 
-enum { NEXT, DONE, LEFT };
+INLINE int tasks_done(volatile global int *counters) {
+    const int done = counters[DONE];
+    DEVICE_FENCE();
+    return done;
+}
+
+INLINE void count_done(volatile global int *counters) {
+    DEVICE_FENCE();
+    atomic_inc(counters + DONE);
+}
+#endif
 
 // A few work-groups take the tasks in order, `rounds` times over, one bar a round.
 //
@@ -97,17 +119,12 @@ KERNEL queue(ARGUMENTS) {
         if (ticket >= total) break;
         const Task task = tasks[ticket - round * count];
         FETCH(task)
-        if (at.lane == 0 && round + task.after > 0) {
-            while (counters[DONE] < round * count + task.after) {}
-            DEVICE_FENCE();
-        }
+        if (at.lane == 0 && round + task.after > 0)
+            while (tasks_done(counters) < round * count + task.after) {}
         SYNC();
         at.bar = first_bar + round;
         run_task(chain, &task, at);
-        if (at.lane == 0) {
-            DEVICE_FENCE();
-            atomic_inc(counters + DONE);
-        }
+        if (at.lane == 0) count_done(counters);
     }
     // The last group to leave resets the counters for the next launch.
     if (at.lane == 0) {

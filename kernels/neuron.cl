@@ -42,16 +42,20 @@ INLINE vec usable(const vec variance) { return variance <= 0.0f ? (vec)(1.0f) : 
 INLINE vec inverse_deviation(const vec variance, const float epsilon) { return inverse_root(usable(variance) + epsilon); }
 
 INLINE void read_batch(vec *v, const global float *p, const int step, const int n) {
-    EACH(j) {
-        v[j] = VEC(p + j * step);
-        PREFETCH(p + j * step + 2 * VECTOR);
-    }
+    EACH(j) v[j] = VEC(p + j * step);
+    // A CPU's lane goes on to the next elements; a GPU's has only these, and goes on to the next samples.
+    if (LANES == 1 || n > 1) EACH(j) PREFETCH(p + j * step + (LANES == 1 ? 2 * VECTOR : 2 * BATCH * step));
 }
 
 INLINE void read_sums(vec *v, const Cell *cell, const int i, const int step, const int n) {
     read_batch(v, cell->x + i, step, n);
-    if (cell->x2) EACH(j) v[j] += VEC(cell->x2 + i + j * step);
-    if (cell->x3) EACH(j) v[j] += VEC(cell->x3 + i + j * step);
+    if (cell->x2) {
+        vec second[BATCH], third[BATCH];
+        read_batch(second, cell->x2 + i, step, n);
+        EACH(j) third[j] = 0.0f;
+        if (cell->x3) read_batch(third, cell->x3 + i, step, n);
+        EACH(j) v[j] = v[j] + second[j] + third[j];
+    }
     if (cell->finite) EACH(j) v[j] = finite_part(v[j]);
 }
 

@@ -3,99 +3,125 @@
 
 #define QUAD(p) (*(global float4 *)(p))
 
-// Small: a lane takes four columns and one of `slices` parts of the sum, with all its loads in flight together.
+#define FOUR(n) UNROLL for (int n = 0; n < 4; n++)
+#define TERMS 8
+
+// p[0], p[stride], ... for the first `count` of four values, and then zeros.
+INLINE float4 four_of(const global float *p, const int stride, const int count) {
+    return (float4)(p[0], count > 1 ? p[stride] : 0.0f, count > 2 ? p[2 * stride] : 0.0f, count > 3 ? p[3 * stride] : 0.0f);
+}
+
+// Adds every `slices`-th term from k on. TERMS of them are loaded before any is used.
+INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, const global float *b, int k, const int slices,
+                        const int columns, const bool in_quads) {
+    const int depth = op->depth, a_k = op->a.k, b_k = op->b.k, b_c = op->b.c;
+    for (; k < depth; k += TERMS * slices) {
+        float x[TERMS];
+        float4 w[TERMS];
+        UNROLL for (int i = 0; i < TERMS; i++) {
+            const int term = min(k + i * slices, depth - 1);
+            x[i] = a[term * a_k];
+            w[i] = in_quads ? QUAD(b + term * b_k) : four_of(b + term * b_k, b_c, columns);
+        }
+        UNROLL for (int i = 0; i < TERMS; i++) if (k + i * slices < depth) sum += x[i] * w[i];
+    }
+    return sum;
+}
+
+// Small: a lane takes four columns and one slice of the sum. 2^`together` lanes have the same slice.
 BODY(product, Product) {
     const global float *a = DATA(op->a), *b = DATA(op->b), *start = DATA(op->start);
     global float *out = DATA(op->out);
-    local float4 *partial = (local float4 *)at.scratch;
-    const int slices = op->slices, together = LANES >> (31 - clz(slices)), depth = op->depth, chunk = op->chunk;
-    const int slice = at.lane >> (31 - clz(together)), a_k = op->a.k, b_k = op->b.k, b_c = op->b.c;
-    const uint items = box_items(box, 4);
-    for (uint first = 0; first < items; first += together) {
-        const uint item = first + (at.lane & (together - 1));
+    const int together = 1 << op->together, slices = LANES >> op->together, slice = at.lane >> op->together;
+    const int chunk = op->chunk;
+    for (int first = 0; first < op->header.items; first += together) {
         int s, g, r, c;
-        locate(box, 4, min(item, items - 1), &s, &g, &r, &c);
-        const int4 column = min((int4)(0, 1, 2, 3), box.c1 - c - 1);
         float4 sum = 0.0f;
-        if (start && slice == 0 && item < items) {
-            const global float *p = start + INDEX(op->start);
-            const int4 i = column * op->start.c;
-            sum = (float4)(p[i.x], p[i.y], p[i.z], p[i.w]);
-        }
-        for (int sample = s * chunk; sample < (s + 1) * chunk && item < items; sample++) {
-            const global float *x = a + sample * op->a.s + g * op->a.g + r * op->a.r;
-            const global float *w = b + sample * op->b.s + g * op->b.g + c * b_c;
-            if (op->b_in_quads) {
-                _Pragma("unroll 16") for (int k = slice; k < depth; k += slices) sum += x[k * a_k] * QUAD(w + k * b_k);
-            } else {
-                const int4 i = column * b_c;
-                _Pragma("unroll 8") for (int k = slice; k < depth; k += slices) {
-                    const global float *p = w + k * b_k;
-                    sum += x[k * a_k] * (float4)(p[i.x], p[i.y], p[i.z], p[i.w]);
-                }
+        if (first) barrier(CLK_LOCAL_MEM_FENCE);
+        if (locate(&op->header, box, 4, first + (at.lane & (together - 1)), &s, &g, &r, &c)) {
+            if (start && slice == 0) sum = four_of(start + INDEX(op->start), op->start.c, box.c1 - c);
+            _Pragma("unroll 1") for (int sample = s * chunk; sample < (s + 1) * chunk; sample++) {
+                const global float *x = a + (sample * op->a.s + g * op->a.g + r * op->a.r);
+                const global float *w = b + (sample * op->b.s + g * op->b.g + c * op->b.c);
+                sum = op->b_quads == QUADS_ALONG_COLUMNS ? add_terms(sum, op, x, w, slice, slices, 4, true)
+                                                         : add_terms(sum, op, x, w, slice, slices, box.c1 - c, false);
             }
         }
-        partial[at.lane] = sum;
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        ((local float4 *)at.scratch)[at.lane] = sum;
+        SYNC();
         // Now a lane takes one value, so that the activations run side by side.
-        for (int value = at.lane; value < 4 * together && first + value / 4 < items; value += LANES) {
-            locate(box, 4, first + value / 4, &s, &g, &r, &c);
-            c += value % 4;
+        _Pragma("unroll 1") for (int value = at.lane; value < 4 * together; value += LANES) {
+            if (!locate(&op->header, box, 4, first + value / 4, &s, &g, &r, &c) || (c += value % 4) >= box.c1) continue;
             float total = 0.0f;
-            for (int i = 0; i < slices; i++) total += at.scratch[4 * i * together + value];
-            if (c < box.c1) out[INDEX(op->out)] = finish(total, op->activation, op->finite);
+            _Pragma("unroll 1") for (int i = 0; i < slices; i += 4)
+                FOUR(j) if (i + j < slices) total += at.scratch[4 * (i + j) * together + value];
+            out[INDEX(op->out)] = finish(total, op->activation, op->finite);
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 }
 
 // Large: tiles of a and b pass through local memory, STAGE terms at a time, while the next ones load.
 // Where b is the same for all samples, the box's rows run on from one sample to the next, `rows` in each.
 #define STAGE 16
-#define STAGED_SCRATCH (STAGE * (LANES + 128 + 8))
-#define MOST_LOADS 16
+#define STAGED_SCRATCH (STAGE * (LANES + 64 + 8))
+#define MOST_QUADS 4
 
-// One lane's share of a tile of `lines` rows of a or columns of b. Neighbouring lanes read neighbouring addresses.
-typedef struct { int offset[MOST_LOADS], k, k_step, place, place_step; float value[MOST_LOADS]; } Share;
-#define EACH_LOAD(lines) UNROLL for (int i = 0; i < MOST_LOADS; i++) if (i < ((lines) * STAGE + LANES - 1) / LANES)
+// One lane's share of a tile of `lines` rows of a or columns of b. It loads quads: four terms of a line where the
+// terms are contiguous, and otherwise one term of four lines. No quad crosses from one sample to the next.
+typedef struct {
+    bool along_k, aligned;
+    int stride, k, k_step, line, line_step, end, offset[MOST_QUADS];
+    float4 value[MOST_QUADS];
+} Share;
+#define EACH_QUAD(lines) UNROLL for (int i = 0; i < MOST_QUADS; i++) if (i * LANES < (lines) * STAGE / 4)
 
-INLINE void plan_share(Share *share, const int lane, const int lines, const int first, const int end, const int per_sample,
-                       const int sample_stride, const int line_stride, const int k_stride) {
-    const bool along_k = k_stride == 1;
-    const int line = along_k ? lane / STAGE : lane % lines, line_step = along_k ? LANES / STAGE : 0;
-    share->k = along_k ? lane % STAGE : lane / lines;
-    share->k_step = along_k ? 0 : LANES / lines;
-    share->place = share->k * (lines + 4) + line;
-    share->place_step = share->k_step * (lines + 4) + line_step;
-    int sample = (uint)(first + line) / (uint)per_sample, row = first + line - sample * per_sample;
-    EACH_LOAD(lines) {
-        const int k = share->k + i * share->k_step;
-        share->offset[i] = first + line + i * line_step < end ? sample * sample_stride + row * line_stride + k * k_stride : -1;
-        row += line_step;
-        if (row >= per_sample) sample += (uint)row / (uint)per_sample, row = (uint)row % (uint)per_sample;
+INLINE void plan_share(Share *share, TABLE Operand *of, const bool aligned, const int lane, const int lines, const int first,
+                       const int end, const int per_sample, const int line_stride) {
+    const bool along_k = of->k == 1;
+    share->along_k = along_k, share->aligned = aligned, share->stride = along_k ? 1 : line_stride, share->end = end - first;
+    share->k = along_k ? lane % (STAGE / 4) * 4 : lane / (lines / 4);
+    share->line = along_k ? lane / (STAGE / 4) : lane % (lines / 4) * 4;
+    share->k_step = along_k ? 0 : 4 * LANES / lines;
+    share->line_step = along_k ? 4 * LANES / STAGE : 0;
+    EACH_QUAD(lines) {
+        const uint line = first + share->line + i * share->line_step, sample = line / per_sample;
+        share->offset[i] = sample * of->s + (line - sample * per_sample) * line_stride + (share->k + i * share->k_step) * of->k;
     }
 }
 
 INLINE void load_share(Share *share, const int lines, const global float *p, const int terms) {
-    EACH_LOAD(lines) share->value[i] = share->offset[i] >= 0 && share->k + i * share->k_step < terms ? p[share->offset[i]] : 0.0f;
+    EACH_QUAD(lines) {
+        const int lines_left = share->end - share->line - i * share->line_step;
+        const int terms_left = min(terms, STAGE) - share->k - i * share->k_step;
+        share->value[i] = 0.0f;
+        if (lines_left <= 0 || terms_left <= 0) continue;
+        if (share->aligned) share->value[i] = QUAD(p + share->offset[i]);
+        else share->value[i] = four_of(p + share->offset[i], share->stride, share->along_k ? terms_left : lines_left);
+    }
 }
 
 INLINE void stage_share(const Share *share, const int lines, local float *tile) {
-    EACH_LOAD(lines) tile[share->place + i * share->place_step] = share->value[i];
+    EACH_QUAD(lines) {
+        const int k = share->k + i * share->k_step, line = share->line + i * share->line_step, pitch = lines + 4;
+        const float4 v = share->value[i];
+        local float *p = tile + k * pitch + line;
+        if (k >= STAGE || line >= lines) continue;
+        if (share->along_k) p[0] = v.x, p[pitch] = v.y, p[2 * pitch] = v.z, p[3 * pitch] = v.w;
+        else *(local float4 *)p = v;
+    }
 }
 
 // A lane sums `high` x `wide` blocks of 4 x 4; `across` lanes lie side by side.
 INLINE void product_staged(TABLE Product *op, const Box box, const Place at, const int high, const int wide, const int across) {
 #define EACH_BLOCK UNROLL for (int i = 0; i < 2; i++) UNROLL for (int j = 0; j < 2; j++) if (i < high && j < wide)
-#define FOUR(n) UNROLL for (int n = 0; n < 4; n++)
     const int down = LANES / across, height = 4 * high * down, width = 4 * wide * across;
     const int x = at.lane % across, y = at.lane / across, g = box.g0, depth = op->depth, rows = op->rows;
     const global float *a = DATA(op->a) + box.s0 * op->chunk * op->a.s + g * op->a.g;
     const global float *b = DATA(op->b) + box.s0 * op->chunk * op->b.s + g * op->b.g;
     local float *a_tile = at.scratch, *b_tile = at.scratch + STAGE * (height + 4);
     Share a_share, b_share;
-    plan_share(&a_share, at.lane, height, box.r0, box.r1, rows, op->a.s, op->a.r, op->a.k);
-    plan_share(&b_share, at.lane, width, box.c0, box.c1, INT_MAX, 0, op->b.c, op->b.k);
+    plan_share(&a_share, &op->a, op->a_quads, at.lane, height, box.r0, box.r1, rows, op->a.r);
+    plan_share(&b_share, &op->b, op->b_quads, at.lane, width, box.c0, box.c1, INT_MAX, op->b.c);
     load_share(&a_share, height, a, depth);
     load_share(&b_share, width, b, depth);
 
@@ -138,10 +164,10 @@ INLINE void product_staged(TABLE Product *op, const Box box, const Place at, con
                 FOUR(n) if (c + n < box.c1) sum[i][j][m][n] += start[INDEX(op->start) + n * start_c];
             if (++r == rows) r = 0, s++;
         }
-        if (op->out_in_quads == QUADS_ALONG_COLUMNS) {
+        if (op->out_quads == QUADS_ALONG_COLUMNS) {
             FOUR(m) if (first + m < box.r1)
                 QUAD(out + to[m]) = (float4)(sum[i][j][m][0], sum[i][j][m][1], sum[i][j][m][2], sum[i][j][m][3]);
-        } else if (op->out_in_quads == QUADS_ALONG_ROWS) {
+        } else if (op->out_quads == QUADS_ALONG_ROWS) {
             FOUR(n) if (c + n < box.c1)
                 QUAD(out + to[0] + n * out_c) = (float4)(sum[i][j][0][n], sum[i][j][1][n], sum[i][j][2][n], sum[i][j][3][n]);
         } else {
@@ -149,7 +175,6 @@ INLINE void product_staged(TABLE Product *op, const Box box, const Place at, con
         }
     }
 #undef EACH_BLOCK
-#undef FOUR
 }
 
 // A second pass, because an activation unrolled over every accumulator would crowd the instruction cache.

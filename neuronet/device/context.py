@@ -57,7 +57,7 @@ class Context:
         with self.reporting("open the device"):
             self._context = cl.Context([self.device.handle])
             self._queue: cl.CommandQueue | None = cl.CommandQueue(self._context)
-        self._counters = self.allocate(3)
+        self._counters = self.allocate(192)  # of the queue kernel
 
     @staticmethod
     def devices() -> list[Device]:
@@ -179,6 +179,8 @@ def _variant(device: Device, lanes: int | None) -> Variant:
     if lanes not in choices:
         raise NeuroNetError(f"{device.name} cannot run work-groups of {lanes!r} lanes. Choose from {choices}.")
     if lanes > 1:
-        return Variant(lanes, 1, device.units, Fence.NVIDIA if handle.platform.name == "NVIDIA CUDA" else None)
+        # PTX has had loads that acquire and additions that release since Volta.
+        orders_memory = handle.platform.name == "NVIDIA CUDA" and handle.compute_capability_major_nv >= 7
+        return Variant(lanes, 1, device.units, Fence.NVIDIA if orders_memory else None)
     vector = registers or max(handle.native_vector_width_float, 4)
     return Variant(1, vector, device.units, Fence.PLAIN if device.kind == "cpu" else None)

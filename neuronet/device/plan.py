@@ -17,6 +17,9 @@ from neuronet.device.tensor import Floats, Storage, Tensor
 from neuronet.errors import NeuroNetError
 
 
+GROUPS = 2
+
+
 class _Call(NamedTuple):
     kernel: cl.Kernel
     items: tuple[int, int, int]
@@ -91,7 +94,7 @@ class Plan:
             groups = len(table)
             if launch.kernel == "queue":
                 # On a GPU, spare groups fetch their next task while they wait for its turn.
-                groups = min(groups, variant.units * (1 if variant.is_cpu else 2))
+                groups = min(groups, variant.units * (1 if variant.is_cpu else GROUPS))
             calls[id(launch)] = _Call(kernels[key], (groups * variant.lanes, 1, 1), (0, first + 1, 0), launch)
             first += len(table)
         result = []
@@ -108,7 +111,7 @@ class Plan:
 
         def address(storage: Storage) -> tuple[int, int]:
             buffer, offset = self._addresses[storage]
-            if slots.setdefault(buffer, len(slots)) >= SLOTS:
+            if slots.setdefault(buffer, len(slots) + 1) > SLOTS:
                 raise NeuroNetError(
                     f"The net needs more than {SLOTS} of the device's largest buffers. Use fewer streams."
                 )

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from math import prod
 
 from neuronet.description import Activation
 from neuronet.device.tensor import Axes, Storage, Tensor
@@ -15,7 +16,7 @@ Size = tuple[int, int, int, int]
 
 AXES = "sgrc"  # every operation works on [samples, groups, rows, columns]; k is the axis of a sum
 SLOTS = 20  # buffers that one launch can reach
-CHAIN_WORDS = 1024  # the most that the operations of one task may take
+CHAIN_WORDS = 1280  # the most that the operations of one task may take
 
 
 class Function(IntEnum):
@@ -40,11 +41,12 @@ class Distribution(IntEnum):
 
 
 class Quads(IntEnum):
-    """Along which axis a product's result may be stored four values at a time."""
+    """Along which axis a product's operand may be loaded or stored four values at a time."""
 
     NOWHERE = 0
     ALONG_COLUMNS = 1
     ALONG_ROWS = 2
+    ALONG_TERMS = 3
 
 
 class Operation:
@@ -54,7 +56,7 @@ class Operation:
         self.name, self.code = name, len(OPERATIONS)
         self.writes = {name: option for name, _, option in (word.partition("?") for word in writes.split())}
         self.operands, self.ints, self.floats = [*reads.split(), *self.writes], ints.split(), floats.split()
-        self.layout = struct.Struct(f"={10 + len(self.ints)}i{len(self.floats)}f{8 * len(self.operands)}i")
+        self.layout = struct.Struct(f"=11i9I{len(self.ints)}i{len(self.floats)}f{8 * len(self.operands)}i")
         self.words = self.layout.size // 4
         OPERATIONS.append(self)
 
@@ -73,7 +75,7 @@ PRODUCT = Operation(
     "product",
     reads="a b start",
     writes="out",
-    ints="depth chunk activation finite slices b_in_quads form rows out_in_quads",
+    ints="depth chunk activation finite together form rows a_quads b_quads out_quads",
 )
 MAP = Operation("map", reads="a b c", writes="out", ints="function activation finite accumulate", floats="p q shift")
 NEURON = Operation(
@@ -120,10 +122,11 @@ def declarations() -> str:
         f"#define CHAIN_WORDS {CHAIN_WORDS}",
         f"#define BUFFER_NAMES {', '.join(names)}",
         f"#define BUFFER_ARGUMENTS {', '.join(f'global float *{name}' for name in names)}",
-        f"#define SHARE_BUFFERS {' '.join(f'buffers[{slot}] = {name};' for slot, name in enumerate(names))}",
+        f"#define SHARE_BUFFERS {' '.join(f'buffers[{slot}] = {name};' for slot, name in enumerate(names, 1))}",
         f"#define OPERATIONS(X) {' '.join(f'X({o.code}, {o.name}, {o.struct_name})' for o in OPERATIONS)}",
         "typedef struct { int slot, offset, bar, s, g, r, c, k; } Operand;",
-        "typedef struct { int code, words, size[4], tile[4]; } Header;",
+        "typedef struct { uint value, factor, shift; } Divisor;",
+        "typedef struct { int code, words, size[4], tile[4], items; Divisor groups, rows, columns; } Header;",
         "typedef struct { int start, words, bars, after, count, rounds, tile[4]; } Task;",
     ]
     return "\n".join(lines + [operation.declaration() for operation in OPERATIONS])
@@ -146,6 +149,12 @@ class Operand:
         return Operand(tensor, axes, strides)
 
 
+def _divisor(value: int) -> tuple[int, int, int]:
+    """With these, n // value is (2 * n * factor) >> (32 + shift) for every n below 2^31."""
+    shift = (value - 1).bit_length()
+    return value, -(-(1 << 31 + shift) // value), shift
+
+
 @dataclass(eq=False)
 class Op:
     """One recorded use of an operation. Operands that it leaves out are absent, and options are 0."""
@@ -154,6 +163,7 @@ class Op:
     size: Size
     operands: dict[str, Operand]
     options: dict[str, float] = field(default_factory=dict)
+    width: int = 1  # columns that a GPU's lane takes at once
 
     def touches(self) -> Iterator[tuple[Operand, bool]]:
         """Each operand, and whether it is written."""
@@ -164,11 +174,13 @@ class Op:
     def encode(self, tile: Size, streams: int, address: Callable[[Storage], tuple[int, int]]) -> bytes:
         operation = self.operation
         values: list[float] = [operation.code, operation.words, *self.size, *tile]
+        columns = -(-tile[3] // self.width)
+        values += (prod(tile[:3]) * columns, *_divisor(tile[1]), *_divisor(tile[2]), *_divisor(columns))
         values += [int(self.options.get(name, 0)) for name in operation.ints]
         values += [self.options.get(name, 0.0) for name in operation.floats]
         for name in operation.operands:
             if (operand := self.operands.get(name)) is None:
-                values += (-1, 0, 0, 0, 0, 0, 0, 0)
+                values += (0,) * 8
                 continue
             storage = operand.tensor.storage
             slot, offset = address(storage)

@@ -14,6 +14,7 @@ from neuronet.device.tensor import PADDING, round_up
 from neuronet.device.variant import Variant
 
 _LARGE_PRODUCT = 6 * 2**20  # multiplications from which a GPU stages tiles in local memory
+_ROW_WORK = 32
 _CPU_TASK = 2**17  # the least multiplications, or their like, that are worth handing to another core
 _WHOLE_STORAGES = (table.NEURON, table.NEURON_GRADIENT, table.UPDATE)
 
@@ -114,6 +115,9 @@ def by_rows(phase: Phase, variant: Variant) -> Job:
     rows = -(-phase.rows * streams // variant.units)
     if variant.is_cpu:
         rows = round_up(rows, PADDING if "c" in phase.axes else 4)
+    else:  # fewer tasks are quicker to count, as long as no lane has more than one batch of terms
+        row_work = max(prod(op.size[1:]) * _work(op) for op in phase.ops) // phase.rows
+        rows = max(rows, _ROW_WORK * variant.lanes // row_work)
     tiles = [
         [1] + [min(rows, phase.rows) if name == axis else n for name, n in zip(AXES[1:], op.size[1:], strict=True)]
         for op, axis in zip(phase.ops, phase.axes, strict=True)
@@ -166,13 +170,14 @@ def _cpu_tile(op: Op, variant: Variant) -> Size:
     return _size(tile)
 
 
-def _in_quads(op: Op, name: str, axis: str) -> bool:
-    """Whether an operand is whole, aligned float4s along an axis."""
-    operand = op.operands[name]
-    others = [stride for other, stride in operand.strides.items() if other != axis]
-    return operand.strides[axis] == 1 and not any(
-        n % 4 for n in (op.size[AXES.index(axis)], operand.tensor.offset, *others)
-    )
+def _quads(op: Op, name: str, axes: str) -> Quads:
+    """The first of the axes along which an operand is whole, aligned float4s."""
+    operand, lengths = op.operands[name], {"r": op.size[2], "c": op.size[3], "k": int(op.options["depth"])}
+    for axis in axes:
+        others = [stride for other, stride in operand.strides.items() if other != axis]
+        if operand.strides[axis] == 1 and not any(n % 4 for n in (lengths[axis], operand.tensor.offset, *others)):
+            return {"r": Quads.ALONG_ROWS, "c": Quads.ALONG_COLUMNS, "k": Quads.ALONG_TERMS}[axis]
+    return Quads.NOWHERE
 
 
 def _direct_tile(op: Op, variant: Variant) -> Size:
@@ -190,13 +195,16 @@ def _power_of_two(most: int) -> int:
 def _direct(op: Op, tile: Size, variant: Variant) -> tuple[Op, Size]:
     items = prod(tile[:3]) * -(-tile[3] // 4)
     slices = _power_of_two(min(variant.lanes // items, _work(op) // 4, int(op.options["depth"]), 32))
-    in_quads = _in_quads(op, "b", "c") and tile[3] % 4 == 0
-    return replace(op, options=op.options | {"slices": slices, "b_in_quads": in_quads}), tile
+    quads = Quads.NOWHERE if tile[3] % 4 else _quads(op, "b", "c")
+    options = {"together": (variant.lanes // slices).bit_length() - 1, "b_quads": quads}
+    return replace(op, options=op.options | options, width=4), tile
 
 
 def _staged(op: Op, variant: Variant) -> Job | None:
     samples, groups, rows, columns = op.size
-    size = (1, groups, samples * rows, columns) if op.operands["b"].strides["s"] == 0 else op.size
+    # A tile's rows may run on into the next sample if b stays the same and no quad of a is cut.
+    joins = op.operands["b"].strides["s"] == 0 and (op.operands["a"].strides["k"] == 1 or rows % 4 == 0)
+    size = (1, groups, samples * rows, columns) if joins else op.size
     if prod(size) * _work(op) < _LARGE_PRODUCT or size[2] < 8 or columns < 8 or size[2] * columns < 1024:
         return None
 
@@ -207,6 +215,6 @@ def _staged(op: Op, variant: Variant) -> Job | None:
         return max(tasks / variant.units, 1) * (height * width + 24 * (height + width))
 
     index = min(range(len(variant.forms)), key=cost)
-    quads = Quads.ALONG_COLUMNS * _in_quads(op, "out", "c") or Quads.ALONG_ROWS * _in_quads(op, "out", "r")
-    staged = replace(op, size=size, options=op.options | {"form": index, "rows": rows, "out_in_quads": quads})
+    quads = {f"{name}_quads": _quads(op, name, axes) for name, axes in (("a", "kr"), ("b", "kc"), ("out", "cr"))}
+    staged = replace(op, size=size, options=op.options | quads | {"form": index, "rows": rows})
     return Job([(staged, (1, 1, variant.forms[index].height(variant.lanes), variant.forms[index].width))], staged=True)

@@ -55,12 +55,12 @@ class Variant:
 
     def defines(self) -> dict[str, object]:
         forms = " ".join(f"X({i}, {form.high}, {form.wide}, {form.across})" for i, form in enumerate(self.forms))
-        defines: dict[str, object] = {
+        return {
             "LANES": self.lanes,
             "VECTOR": self.vector,
             "PANEL_VECTORS": self.panel_vectors,
             "BATCH": 4 if self.is_cpu else 8,
             "STAGED_FORMS(X)": forms,
+            "QUEUE": int(self.fence or 0),
             "QUEUE_NVIDIA": int(Fence.NVIDIA),
         }
-        return defines | ({"QUEUE": int(self.fence)} if self.fence else {})
