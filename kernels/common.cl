@@ -17,15 +17,22 @@
 #if LANES == 1
 // A CPU core: one work-item that computes on vectors and reads its operation where it lies.
 #define OUTLINE static WIDE __attribute__((noinline))
-#define TABLE const global
+#define CHAIN const global
 #define SHARED private
 #define SYNC()
 #else
 // A GPU work-group: many scalar work-items that share a copy of their operation.
 #define OUTLINE INLINE
-#define TABLE const local
+#define CHAIN const local
 #define SHARED local
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
+
+// Where a body finds its operation.
+#ifdef BAKED
+#define TABLE const private
+#else
+#define TABLE CHAIN
 #endif
 
 // Hints, which may point past a buffer's end. OpenCL's own prefetch does nothing on these drivers.

@@ -31,9 +31,15 @@ INLINE Box box_of(TABLE Header *header, const Task *task) {
     return box;
 }
 
+// device/baking.py writes a chain of these for each phase of a scan.
+#define RUN(body, op) body(op, box_of(&(op)->header, task), at); SYNC();
+
 // A scan's task loops over its bars here.
-INLINE void run_task(TABLE int *chain, const Task *task, Place at) {
-    for (int bar = 0; bar < task->bars; bar++, at.bar++)
+INLINE void run_task(CHAIN int *chain, const Task *task, Place at) {
+    for (int bar = 0; bar < task->bars; bar++, at.bar++) {
+#ifdef BAKED
+        switch (task->baked) { BAKED }
+#else
         for (int word = 0; word < task->words;) {
             TABLE Header *header = (TABLE Header *)(chain + word);
             const Box box = box_of(header, task);
@@ -44,6 +50,8 @@ INLINE void run_task(TABLE int *chain, const Task *task, Place at) {
             word += header->words;
             SYNC();
         }
+#endif
+    }
 }
 
 // Independent tasks, one for each work-group.
@@ -54,7 +62,7 @@ KERNEL level(ARGUMENTS) {
     run_task(chain, &task, at);
 }
 
-#if LANES > 1
+#if LANES > 1 && !defined(BAKED)
 // Large products have a kernel of their own, since a kernel pays for the registers of its hungriest body.
 KERNEL products(ARGUMENTS) {
     SET_UP(STAGED_SCRATCH)

@@ -4,7 +4,11 @@
 #define QUAD(p) (*(global float4 *)(p))
 
 #define FOUR(n) UNROLL for (int n = 0; n < 4; n++)
+#ifdef BAKED
+#define TERMS 16  // no hungrier body shares the kernel's registers
+#else
 #define TERMS 8
+#endif
 
 // p[0], p[stride], ... for the first `count` of four values, and then zeros.
 INLINE float4 four_of(const global float *p, const int stride, const int count) {
@@ -14,18 +18,20 @@ INLINE float4 four_of(const global float *p, const int stride, const int count) 
 // Adds every `slices`-th term from k on. TERMS of them are loaded before any is used.
 INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, const global float *b, int k, const int slices,
                         const int columns, const bool in_quads) {
+#define IS_USED(i) (done + (i) * slices < depth)
     const int depth = op->depth, a_k = op->a.k, b_k = op->b.k, b_c = op->b.c;
-    for (; k < depth; k += TERMS * slices) {
+    for (int done = 0; done < depth; done += TERMS * slices, k += TERMS * slices) {
         float x[TERMS];
         float4 w[TERMS];
-        UNROLL for (int i = 0; i < TERMS; i++) {
-            const int term = min(k + i * slices, depth - 1);
+        UNROLL for (int i = 0; i < TERMS; i++) if (IS_USED(i)) {
+            const int term = depth & (slices - 1) ? min(k + i * slices, depth - 1) : k + i * slices;
             x[i] = a[term * a_k];
             w[i] = in_quads ? QUAD(b + term * b_k) : four_of(b + term * b_k, b_c, columns);
         }
-        UNROLL for (int i = 0; i < TERMS; i++) if (k + i * slices < depth) sum += x[i] * w[i];
+        UNROLL for (int i = 0; i < TERMS; i++) if (IS_USED(i) && (!(depth & (slices - 1)) || k + i * slices < depth)) sum += x[i] * w[i];
     }
     return sum;
+#undef IS_USED
 }
 
 // Small: a lane takes four columns and one slice of the sum. 2^`together` lanes have the same slice.

@@ -3,9 +3,8 @@
 import os
 import shutil
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -53,6 +52,7 @@ class Context:
         self.wished_driver = driver
         self.launches = 0  # kernels launched so far
         self.largest_buffer = min(self.device.handle.max_mem_alloc_size // 4, 2**31 - 1)
+        self._programs: dict[str, cl.Program] = {}
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         with self.reporting("open the device"):
             self._context = cl.Context([self.device.handle])
@@ -153,14 +153,12 @@ class Context:
 
     # Kernels
 
-    @cached_property
-    def _program(self) -> cl.Program:
-        return program.build(self._context, self.variant)
-
-    def kernel(self, name: str, operations: Buffer, tasks: Buffer, slots: Sequence[Buffer]) -> cl.Kernel:
-        """A kernel with all its arguments bound."""
+    def kernel(self, name: str, defines: str, operations: Buffer, tasks: Buffer, *slots: Buffer) -> cl.Kernel:
+        """A kernel with all its arguments bound, from the program with `defines` put in front."""
+        if defines not in self._programs:
+            self._programs[defines] = program.build(self._context, self.variant, defines)
         with self.reporting(f"prepare kernel {name!r}"):
-            kernel = cl.Kernel(self._program, name)
+            kernel = cl.Kernel(self._programs[defines], name)
             buffers = [buffer.memory for buffer in (operations, tasks, self._counters, *slots)]
             for index, memory in enumerate(buffers + [None] * (SLOTS - len(slots))):
                 kernel.set_arg(index, memory)

@@ -10,6 +10,10 @@ from neuronet.device.table import CHAIN_WORDS, Op, Scan
 from neuronet.device.tiling import Job, by_rows, by_stream, oriented, tiled
 from neuronet.device.variant import Variant
 
+_BAKED_BARS = 32  # a shorter block is not worth a compilation
+_BUSY_STREAMS = 32  # so many streams keep a GPU busy with one work-group each
+_SHARED_WORK = 2**17  # multiplications in a bar of a scan, from which it is worth several work-groups
+
 
 @dataclass
 class Launch:
@@ -18,6 +22,7 @@ class Launch:
     kernel: str
     waves: list[list[Job]]
     rounds: int = 1
+    baked: bool = False  # its kernel is compiled for these operations
 
     def tasks(self) -> list[int]:
         return [sum(prod(job.grid) for job in wave) for wave in self.waves]
@@ -58,6 +63,7 @@ def _join(first: Launch, second: Launch, variant: Variant) -> bool:
     return all(
         launch.kernel != "products"
         and launch.rounds == 1
+        and not launch.baked
         and (variant.is_cpu or max(launch.tasks()) <= 16 * variant.units)
         for launch in (first, second)
     )
@@ -76,16 +82,18 @@ def _plain(step: Step, variant: Variant) -> Launch | Loop:
 def _level(steps: Sequence[Step], bars: int, variant: Variant, driver: Driver) -> Iterator[Launch | Loop]:
     # A CPU's driver deals work-groups out in long runs, so there a queue balances the cores.
     general = "queue" if variant.is_cpu and variant.fence else "level"
-    jobs = []
+    baked, jobs = not variant.is_cpu and bars >= _BAKED_BARS, []
     for step in steps:
         if isinstance(step, Op):
             jobs.append(tiled(oriented(step, variant), variant))
-        elif len(waves := _scan(step, variant)) == 1:
+        elif len(waves := _scan(step, variant)) == 1 and not baked:
             jobs.append(replace(waves[0], bars=bars))
+        elif len(waves) == 1:
+            yield Launch(general, [[replace(waves[0], bars=bars)]], baked=True)
         elif driver == "queue":
-            yield Launch("queue", [[job] for job in waves], rounds=bars)
+            yield Launch("queue", [[job] for job in waves], bars, baked)
         else:
-            yield Loop([Launch(general, [[job]]) for job in waves])
+            yield Loop([Launch(general, [[job]], baked=baked) for job in waves])
     jobs.sort(key=lambda job: -job.work)  # so that no long task starts last
     for kernel, staged in (("products", True), (general, False)):
         if wave := [job for job in jobs if job.staged == staged]:
@@ -95,8 +103,10 @@ def _level(steps: Sequence[Step], bars: int, variant: Variant, driver: Driver) -
 def _scan(scan: Scan, variant: Variant) -> list[Job]:
     """One job if work-groups can loop over the bars on their own; otherwise the jobs of one bar."""
     ops = [oriented(op, variant) for op in scan.ops]
-    parts = phases(ops)
-    fits = variant.is_cpu or sum(op.operation.words for op in ops) <= CHAIN_WORDS
-    if len(parts) > 1 and fits and (variant.is_cpu or 4 * ops[0].size[0] >= variant.units):
-        return [by_stream(ops, variant)]
-    return [by_rows(phase, variant) if phase.axes else tiled(phase.ops[0], variant) for phase in parts]
+    parts, whole = phases(ops), by_stream(ops, variant)
+    fits = sum(op.operation.words for op in ops) <= CHAIN_WORDS
+    # Sharing a stream's rows among work-groups costs a wait after each phase.
+    is_busy = ops[0].size[0] >= _BUSY_STREAMS or whole.work < _SHARED_WORK
+    if len(parts) > 1 and (variant.is_cpu or (fits and is_busy)):
+        return [whole]
+    return [by_rows(phase, variant) for phase in parts]

@@ -2,22 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
-from neuronet.device import drivers, schedule
+from neuronet.device import baking, drivers, schedule
 from neuronet.device.arena import Arena
 from neuronet.device.context import Buffer, Context, Driver
 from neuronet.device.drivers import Launch, Loop
-from neuronet.device.table import SLOTS
+from neuronet.device.encoding import Tables
 from neuronet.device.tensor import Floats, Storage, Tensor
-from neuronet.errors import NeuroNetError
-
-
-GROUPS = 2
 
 
 class _Call(NamedTuple):
@@ -79,24 +74,21 @@ class Plan:
         launches = [launch for step in steps for launch in (step.launches if isinstance(step, Loop) else [step])]
         if not launches:
             return []
-        operations, tables, slots = bytearray(), [], []
+        tables, variant = Tables(self._addresses, self.streams), self.context.variant
         common: dict[Buffer, int] = {}
+        places = []
         for launch in launches:
-            slots.append({} if apart else common)
-            tables.append(self._encode(launch, operations, slots[-1]))
-        self._tables = [self.context.upload(t) for t in (np.frombuffer(operations, np.int32), np.concatenate(tables))]
-        kernels: dict[tuple[str, tuple[Buffer, ...]], cl.Kernel] = {}
-        calls, first, variant = {}, 0, self.context.variant
-        for launch, table, buffers in zip(launches, tables, slots, strict=True):
-            key = (launch.kernel, tuple(buffers))
-            if key not in kernels:
-                kernels[key] = self.context.kernel(launch.kernel, self._tables[0], self._tables[1], key[1])
-            groups = len(table)
+            places.append((tables.task_count, {} if apart else common))
+            tables.add(launch, places[-1][1])
+        self._tables = [self.context.upload(array) for array in tables.arrays()]
+        kernel, baked, calls = cache(self.context.kernel), baking.define(list(tables.baked)), {}
+        for launch, (first, slots) in zip(launches, places, strict=True):
+            groups = sum(launch.tasks())
             if launch.kernel == "queue":
                 # On a GPU, spare groups fetch their next task while they wait for its turn.
-                groups = min(groups, variant.units * (1 if variant.is_cpu else GROUPS))
-            calls[id(launch)] = _Call(kernels[key], (groups * variant.lanes, 1, 1), (0, first + 1, 0), launch)
-            first += len(table)
+                groups = min(groups, variant.units * (1 if variant.is_cpu else 2))
+            bound = kernel(launch.kernel, baked if launch.baked else "", *self._tables, *slots)
+            calls[id(launch)] = _Call(bound, (groups * variant.lanes, 1, 1), (0, first + 1, 0), launch)
         result = []
         for step in steps:
             if isinstance(step, Loop):
@@ -105,26 +97,3 @@ class Plan:
             else:
                 result.append(calls[id(step)])
         return result
-
-    def _encode(self, launch: Launch, operations: bytearray, slots: dict[Buffer, int]) -> NDArray[np.int32]:
-        """Appends the launch's operations, and returns its tasks as the kernels' struct Task."""
-
-        def address(storage: Storage) -> tuple[int, int]:
-            buffer, offset = self._addresses[storage]
-            if slots.setdefault(buffer, len(slots) + 1) > SLOTS:
-                raise NeuroNetError(
-                    f"The net needs more than {SLOTS} of the device's largest buffers. Use fewer streams."
-                )
-            return slots[buffer], offset
-
-        parts, after, count = [], 0, sum(launch.tasks())
-        for wave, tasks in zip(launch.waves, launch.tasks(), strict=True):
-            for job in wave:
-                start = len(operations) // 4
-                for op, tile in job.chain:
-                    operations += op.encode(tile, self.streams, address)
-                tiles = job.tiles()
-                common = (start, len(operations) // 4 - start, job.bars, after, count, launch.rounds)
-                parts.append(np.hstack([np.broadcast_to(np.int32(common), (len(tiles), 6)), tiles]))
-            after += tasks
-        return np.concatenate(parts)

@@ -13,6 +13,7 @@ from neuronet.errors import NeuroNetError
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An installed package holds its kernels; a checkout has them beside it.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+_OPTIONS = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
 
 
 def _expanded(name: str) -> str:
@@ -29,12 +30,12 @@ def source(variant: Variant) -> str:
     return "\n".join([defines, declarations(), _expanded("NeuroNet.cl"), ""])
 
 
-def build(context: cl.Context, variant: Variant) -> cl.Program:
+def build(context: cl.Context, variant: Variant, defines: str) -> cl.Program:
     """pyopencl keeps the binary on disk, or leaves that to drivers that have a cache of their own."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(context, source(variant)).build(["-cl-std=CL1.2", "-cl-denorms-are-zero"])
+            return cl.Program(context, f"{defines}\n{source(variant)}").build(_OPTIONS)
     except cl.Error as error:
         raise NeuroNetError(
             f"NeuroNet.cl does not build on {context.devices[0].name.strip()} with work-groups of {variant.lanes} "

@@ -58,6 +58,9 @@ class Operation:
         self.operands, self.ints, self.floats = [*reads.split(), *self.writes], ints.split(), floats.split()
         self.layout = struct.Struct(f"=11i9I{len(self.ints)}i{len(self.floats)}f{8 * len(self.operands)}i")
         self.words = self.layout.size // 4
+        self.float_words = range(
+            self.words - 8 * len(self.operands) - len(self.floats), self.words - 8 * len(self.operands)
+        )
         OPERATIONS.append(self)
 
     @property
@@ -127,7 +130,7 @@ def declarations() -> str:
         "typedef struct { int slot, offset, bar, s, g, r, c, k; } Operand;",
         "typedef struct { uint value, factor, shift; } Divisor;",
         "typedef struct { int code, words, size[4], tile[4], items; Divisor groups, rows, columns; } Header;",
-        "typedef struct { int start, words, bars, after, count, rounds, tile[4]; } Task;",
+        "typedef struct { int start, words, baked, bars, after, count, rounds, tile[4]; } Task;",
     ]
     return "\n".join(lines + [operation.declaration() for operation in OPERATIONS])
 
@@ -171,7 +174,8 @@ class Op:
             option = self.operation.writes.get(name)
             yield operand, option == "" or bool(self.options.get(option or ""))
 
-    def encode(self, tile: Size, streams: int, address: Callable[[Storage], tuple[int, int]]) -> bytes:
+    def words(self, tile: Size, streams: int, address: Callable[[Storage], tuple[int, int]]) -> list[float]:
+        """The fields of the operation's struct. `address` gives a storage's slot and offset."""
         operation = self.operation
         values: list[float] = [operation.code, operation.words, *self.size, *tile]
         columns = -(-tile[3] // self.width)
@@ -186,7 +190,7 @@ class Op:
             slot, offset = address(storage)
             bar = streams * storage.pitch if storage.axes is Axes.SAMPLES else 0
             values += (slot, offset + operand.tensor.offset, bar, *(operand.strides[axis] for axis in AXES + "k"))
-        return operation.layout.pack(*values)
+        return values
 
     def __str__(self) -> str:
         depth = f" over {self.options['depth'] * self.options['chunk']}" if self.operation is PRODUCT else ""
