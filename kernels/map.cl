@@ -23,9 +23,9 @@ BODY(map, Map) {
     const global float *first = DATA(op->a), *second = DATA(op->b), *third = DATA(op->c);
     global float *out = DATA(op->out);
     FOR_BOX(VECTOR) {
-        const vec x = first ? LOAD(first, op->a) : (vec)(0.0f);
-        const vec y = second ? LOAD(second, op->b) : (vec)(0.0f);
-        const vec z = third ? LOAD(third, op->c) : (vec)(0.0f);
+        const vec x = HAS(op->a) ? LOAD(first, op->a) : (vec)(0.0f);
+        const vec y = HAS(op->b) ? LOAD(second, op->b) : (vec)(0.0f);
+        const vec z = HAS(op->c) ? LOAD(third, op->c) : (vec)(0.0f);
         vec v = map_value(op, x, y, z);
         if (op->accumulate) v += LOAD(out, op->out);
         STORE(out, op->out, v);

@@ -4,10 +4,23 @@
 #define QUAD(p) (*(global float4 *)(p))
 
 #define FOUR(n) UNROLL for (int n = 0; n < 4; n++)
+
 #ifdef BAKED
-#define TERMS 16  // no hungrier body shares the kernel's registers
+// No hungrier body shares the registers, and the compiler can drop terms past the end and the checks on the rest.
+#define TERMS 16
+#define IS_LOADED(i) (done + (i) * slices < depth)
+#define IS_EVEN (depth % slices == 0)
 #else
 #define TERMS 8
+#define IS_LOADED(i) true
+#define IS_EVEN false
+#endif
+
+// In a kernel as small as a baked one, NVIDIA's compiler saves registers by loading each term only when it is needed.
+#if defined(BAKED) && QUEUE == QUEUE_NVIDIA
+#define KEEP_LOADS_ABOVE() asm volatile("{ .reg .b32 mask; activemask.b32 mask; bar.warp.sync mask; }" ::: "memory")
+#else
+#define KEEP_LOADS_ABOVE()
 #endif
 
 // p[0], p[stride], ... for the first `count` of four values, and then zeros.
@@ -18,20 +31,19 @@ INLINE float4 four_of(const global float *p, const int stride, const int count) 
 // Adds every `slices`-th term from k on. TERMS of them are loaded before any is used.
 INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, const global float *b, int k, const int slices,
                         const int columns, const bool in_quads) {
-#define IS_USED(i) (done + (i) * slices < depth)
     const int depth = op->depth, a_k = op->a.k, b_k = op->b.k, b_c = op->b.c;
     for (int done = 0; done < depth; done += TERMS * slices, k += TERMS * slices) {
         float x[TERMS];
         float4 w[TERMS];
-        UNROLL for (int i = 0; i < TERMS; i++) if (IS_USED(i)) {
-            const int term = depth & (slices - 1) ? min(k + i * slices, depth - 1) : k + i * slices;
+        UNROLL for (int i = 0; i < TERMS; i++) if (IS_LOADED(i)) {
+            const int term = IS_EVEN ? k + i * slices : min(k + i * slices, depth - 1);
             x[i] = a[term * a_k];
             w[i] = in_quads ? QUAD(b + term * b_k) : four_of(b + term * b_k, b_c, columns);
         }
-        UNROLL for (int i = 0; i < TERMS; i++) if (IS_USED(i) && (!(depth & (slices - 1)) || k + i * slices < depth)) sum += x[i] * w[i];
+        KEEP_LOADS_ABOVE();
+        UNROLL for (int i = 0; i < TERMS; i++) if (IS_LOADED(i) && (IS_EVEN || k + i * slices < depth)) sum += x[i] * w[i];
     }
     return sum;
-#undef IS_USED
 }
 
 // Small: a lane takes four columns and one slice of the sum. 2^`together` lanes have the same slice.
@@ -45,7 +57,12 @@ BODY(product, Product) {
         float4 sum = 0.0f;
         if (first) barrier(CLK_LOCAL_MEM_FENCE);
         if (locate(&op->header, box, 4, first + (at.lane & (together - 1)), &s, &g, &r, &c)) {
-            if (start && slice == 0) sum = four_of(start + INDEX(op->start), op->start.c, box.c1 - c);
+            if (HAS(op->start) && slice == 0) {
+                sum = four_of(start + INDEX(op->start), op->start.c, box.c1 - c);
+#ifdef BAKED
+                FOUR(n) PREFETCH(start + INDEX(op->start) + n * op->start.c + 2 * op->start.bar);
+#endif
+            }
             _Pragma("unroll 1") for (int sample = s * chunk; sample < (s + 1) * chunk; sample++) {
                 const global float *x = a + (sample * op->a.s + g * op->a.g + r * op->a.r);
                 const global float *w = b + (sample * op->b.s + g * op->b.g + c * op->b.c);
