@@ -1,5 +1,6 @@
 """Checks the arrays that users give to a net."""
 
+from collections.abc import Mapping, Sequence
 from math import prod
 from numbers import Integral
 
@@ -74,3 +75,29 @@ def with_position_code(x: Floats, window: int) -> Floats:
     row, column = np.divmod(np.arange(x.shape[-1]), window)
     angle = (row / 10000 ** ((2 * column + 1) / (window + 1))).astype(np.float32).astype(np.float64)
     return np.asarray(x + np.where(column % 2, np.cos(angle), np.sin(angle)), np.float32)
+
+
+def second_input(second: ArrayLike | None, size: int, x: Floats, leading: int) -> Floats | None:
+    """As in MQL5, a net whose layers read no second input ignores it."""
+    if not size:
+        return None
+    if second is None:
+        raise NeuroNetError(f"This net needs a second input of {size} values for each bar. Pass second=.")
+    return matching("The second input", second, size, x, leading)
+
+
+def noise_by_layer(
+    noise: ArrayLike | Mapping[int, ArrayLike], sizes: Sequence[tuple[int, ...]], x: Floats
+) -> dict[int, Floats]:
+    """`sizes` has, for each layer, the numbers of values that may stand in for its draws."""
+    sampling = [index for index, allowed in enumerate(sizes) if allowed]
+    if not isinstance(noise, Mapping) and len(sampling) == 1:
+        noise = dict.fromkeys(sampling, noise)
+    if not isinstance(noise, Mapping) or not set(noise) <= set(sampling):
+        raise NeuroNetError(f"Give noise as a dict by layer index. The layers that draw any are {sampling}.")
+    result = {}
+    for index in sorted(noise):
+        values = as_floats("The noise", noise[index])
+        size = next((n for n in sizes[index] if values.shape[-1:] == (n,)), sizes[index][0])
+        result[index] = matching(f"The noise of layer {index}", values, size, x, 0)
+    return result

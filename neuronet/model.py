@@ -1,7 +1,7 @@
 """A net's layers, and the device memory that holds what they have learned and remember."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from neuronet.settings import Training
 from neuronet.type_codes import type_code
 
 MOST_LAYERS = 1000
+_ERROR_WINDOW = 10000
 _INPUT_TYPES = (type_code("BaseOCL"), type_code("Neuron"))
 
 
@@ -60,6 +61,7 @@ class Model:
         self.used_states: set[int] = set()  # the rest are as new
         self.was_cleared = False
         self.updates = 0
+        self.average_error, self.errors_seen = 0.0, 0
         self.draws = 0  # bars that have drawn random numbers
         self.random_key = int(np.random.SeedSequence(seed).generate_state(1)[0])
         self._modes: tuple[int, bytes] = (-1, b"")
@@ -169,6 +171,11 @@ class Model:
             variable.put(self.arena, 0.0)
         self.used_states.clear()
         self.was_cleared = True
+
+    def note_errors(self, errors: Iterable[float]) -> None:
+        for error in errors:
+            self.errors_seen += 1
+            self.average_error += (error - self.average_error) / min(self.errors_seen, _ERROR_WINDOW)
 
     def arrays(self) -> dict[str, Floats]:
         return {path: variable.fetch(self.arena) for path, variable in self.shared.items()}

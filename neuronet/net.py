@@ -1,8 +1,8 @@
 """The net that users hold."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,8 +14,8 @@ from neuronet.description import LayerDescription
 from neuronet.device.context import Context
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError
-from neuronet.formats import Snapshot, is_nnw, read_model, write_hdf5
-from neuronet.inputs import as_floats, matching, samples, whole_number, with_position_code
+from neuronet.formats import Snapshot, write_hdf5
+from neuronet.inputs import matching, noise_by_layer, samples, second_input, whole_number, with_position_code
 from neuronet.layers import CLayer
 from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
 from neuronet.model import Model
@@ -23,7 +23,6 @@ from neuronet.passes import Backward, Forward, soft_update
 from neuronet.settings import Training, checked_amount
 
 NORM_EPSILON = 1e-5
-_ERROR_WINDOW = 10000
 
 
 @dataclass
@@ -65,7 +64,6 @@ class Net:
         self._model, self._passes = model, series.Passes()
         self._bar: _Bar | None = None
         self._soft_update: tuple[object, Any] = (None, None)
-        self.recentAverageError, self._errors_seen = 0.0, 0
 
     @property
     def layers(self) -> CLayer:
@@ -83,6 +81,11 @@ class Net:
     @property
     def quirks(self) -> frozenset[str]:
         return self._model.quirks.names
+
+    @property
+    def recentAverageError(self) -> float:
+        """The mean squared error, averaged over about the last 10,000 updates."""
+        return self._model.average_error
 
     @property
     def training(self) -> Training:
@@ -119,10 +122,10 @@ class Net:
         values = samples("The input", x.GetLayerOutput(layer) if isinstance(x, Net) else x, model.sizes[0], 0, finite)
         if tem:
             values = with_position_code(values, whole_number("window", window, 1))
-        others = self._second(
-            second.GetLayerOutput(second_layer) if isinstance(second, Net) else second, (model,), values, 0
+        others = second_input(
+            second.GetLayerOutput(second_layer) if isinstance(second, Net) else second, model.second_size, values, 0
         )
-        draws = {} if noise is None else self._noise(noise, values)
+        draws = {} if noise is None else noise_by_layer(noise, [layer.noise_sizes() for layer in self.layers], values)
         sizes = tuple((index, draw.shape[-1]) for index, draw in draws.items())
         forward = self._passes.get((model,), 1, values.size // model.sizes[0], sizes, differentiable=True)
         records = forward.filled(values[None], others)
@@ -152,7 +155,7 @@ class Net:
             raise NeuroNetError("The net's output is not finite. Standardise the inputs and targets or lower the rate.")
         self._backward(bar, gradient, len(self.layers) - 1, updates=True)
         if self.layers[-1].training:
-            self._note_errors([error])
+            self._model.note_errors([error])
         return error
 
     def backPropGradient(self, gradient: ArrayLike | None = None, layer: int = -1) -> None:
@@ -199,7 +202,7 @@ class Net:
         """
         models, last = self._with(head), head or self
         values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
-        others, index = self._second(second, models, values, 1), last._index(layer)
+        others, index = second_input(second, max(model.second_size for model in models), values, 1), last._index(layer)
         shape = (len(values), values.shape[1] if values.ndim == 3 else 1)
         self._bar = last._bar = None
         ys, forward = series.run(
@@ -209,7 +212,7 @@ class Net:
             None if others is None else others.reshape(*shape, others.shape[-1]),
             index,
         )
-        self._bar = forward and _Bar(forward, values.shape[1:-1])
+        self._bar = _Bar(forward, values.shape[1:-1]) if forward else None
         return ys.reshape(*values.shape[:-1], ys.shape[-1])
 
     def fit(
@@ -237,7 +240,7 @@ class Net:
             raise NeuroNetError("The net is in evaluation mode, so it would learn nothing. Call TrainMode(True) first.")
         values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
         others, wanted = (
-            self._second(second, models, values, 1),
+            second_input(second, max(model.second_size for model in models), values, 1),
             matching("The targets", targets, last.sizes[-1], values, 1),
         )
         order = series.stream_order(values.shape[:-1], whole_number("streams", streams, 1))
@@ -252,7 +255,7 @@ class Net:
             share = (epoch + np.arange(steps) / steps) / epochs
             rates = [first + (final - first) * share for first, final in ends]
             errors = series.learn(self._passes, models, data, order, rates, progress)
-            last._note_errors(errors.tolist())
+            last._model.note_errors(errors.tolist())
             result.append(float(errors.mean()))
         for model in models if clear and streams > 1 else ():
             model.clear(streams)  # the cut was this call's own, and its state would swell saved files
@@ -287,16 +290,12 @@ class Net:
 
     def snapshot(self) -> Snapshot:
         """All that `save` writes, in memory."""
-        saved = persistence.snapshot(self._model)
-        saved.counters |= {"average_error": self.recentAverageError, "errors_seen": self._errors_seen}
-        return saved
+        return persistence.snapshot(self._model)
 
     def restore(self, saved: Snapshot) -> None:
         """Goes back to a snapshot of a net with the same layers. The training settings stay as they are."""
         persistence.restore(self._model, saved)
         self._bar = None
-        self.recentAverageError = float(saved.counters.get("average_error", 0.0))
-        self._errors_seen = int(saved.counters.get("errors_seen", 0))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes HDF5, atomically. A net loaded from it continues with the same bits."""
@@ -317,17 +316,8 @@ class Net:
         """From HDF5, or from MQL5's .nnw, which gives a net with all quirks. Either loses those in `fixes`."""
         if revision != 2026:
             raise NeuroNetError(f"Only the 2026 revision of the library is supported, not {revision!r}.")
-        saved, fixed = read_model(path), quirk_names(fixes)
-        if is_nnw(path):
-            saved = replace(saved, quirks=frozenset(QUIRKS), settings={"ported": True})
         net = cls.__new__(cls)
-        try:
-            net._adopt(persistence.model_for(_checked(context), replace(saved, quirks=saved.quirks - fixed), training))
-            net.restore(saved)
-        except NeuroNetError as error:
-            raise NeuroNetError(f"Cannot load {path}. {error}") from None
-        for layer in net.layers if saved.quirks & fixed else ():
-            layer.TrainMode(layer.training)  # reaches what a quirk, now fixed, kept it from
+        net._adopt(persistence.load(_checked(context), path, quirk_names(fixes), training))
         return net
 
     def _index(self, layer: int) -> int:
@@ -345,28 +335,6 @@ class Net:
             raise NeuroNetError(f"The head takes {head.sizes[0]} inputs, but this net gives {self.sizes[-1]}.")
         return self._model, head._model
 
-    @staticmethod
-    def _second(second: ArrayLike | None, models: Sequence[Model], x: Floats, leading: int) -> Floats | None:
-        """As in MQL5, a net whose layers read no second input ignores it."""
-        if not (size := max(model.second_size for model in models)):
-            return None
-        if second is None:
-            raise NeuroNetError(f"This net needs a second input of {size} values for each bar. Pass second=.")
-        return matching("The second input", second, size, x, leading)
-
-    def _noise(self, noise: ArrayLike | Mapping[int, ArrayLike], x: Floats) -> dict[int, Floats]:
-        sampling = {index: layer.noise_sizes() for index, layer in enumerate(self.layers) if layer.noise_sizes()}
-        if not isinstance(noise, Mapping) and len(sampling) == 1:
-            noise = dict.fromkeys(sampling, noise)
-        if not isinstance(noise, Mapping) or not set(noise) <= set(sampling):
-            raise NeuroNetError(f"Give noise as a dict by layer index. The layers that draw any are {list(sampling)}.")
-        result = {}
-        for index in sorted(noise):
-            values = as_floats("The noise", noise[index])
-            size = next((n for n in sampling[index] if values.shape[-1:] == (n,)), sampling[index][0])
-            result[index] = matching(f"The noise of layer {index}", values, size, x, 0)
-        return result
-
     def _differentiable(self) -> tuple[_Bar, Floats]:
         if self._bar is None or self._bar.output is None:
             raise NeuroNetError("A backward pass must follow feedForward, with no run, fit or Clear in between.")
@@ -380,16 +348,15 @@ class Net:
         if updates and any(layer.training for layer in list(self.layers)[1 : last + 1]):
             backward.set_rates(records, model, backward.scope, [self.training.rate_for(forward.streams)])
         backward.replay(records[0])
+        sent: dict[tuple[Net, int], Floats] = {}
         for source, tensor in zip(bar.sources, (backward.input, backward.second), strict=True):
-            if source and source[0]._bar:
-                net, index = source
-                source[0]._bar.received[index] = backward.read(tensor, net.sizes[index]).reshape(*bar.front, -1)
+            if source:  # one layer may have given both inputs
+                share = backward.read(tensor, source[0].sizes[source[1]]).reshape(*bar.front, -1)
+                sent[source] = sent[source] + share if source in sent else share
+        for (net, index), share in sent.items():
+            if net._bar:
+                net._bar.received[index] = share
         return backward
-
-    def _note_errors(self, errors: Iterable[float]) -> None:
-        for error in errors:
-            self._errors_seen += 1
-            self.recentAverageError += (error - self.recentAverageError) / min(self._errors_seen, _ERROR_WINDOW)
 
 
 def _rows(values: Floats) -> Floats:

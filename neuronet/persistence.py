@@ -1,17 +1,20 @@
 """Between a model on the device and a Snapshot on the host."""
 
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
 from typing import Any
 
 from neuronet.device.context import Context
 from neuronet.errors import NeuroNetError
-from neuronet.formats import Snapshot
+from neuronet.formats import Snapshot, is_nnw, read_model
 from neuronet.inputs import whole_number
 from neuronet.layers import Layer
 from neuronet.layers.neurons import Norm
-from neuronet.layers.quirks import Quirks, quirk_names
+from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
 from neuronet.model import Model, shaped
 from neuronet.settings import Training, checked_amount
+
+_COUNTS = ("updates", "draws", "errors_seen")
 
 
 def snapshot(model: Model) -> Snapshot:
@@ -30,11 +33,26 @@ def snapshot(model: Model) -> Snapshot:
         },
         flags=model.flags(),
         settings=settings | {"ported": model.quirks.ported, "cleared": model.was_cleared},
-        counters={"updates": model.updates, "draws": model.draws},
+        counters={name: getattr(model, name) for name in (*_COUNTS, "average_error")},
     )
 
 
-def model_for(context: Context, saved: Snapshot, training: Training | None) -> Model:
+def load(context: Context, path: str | os.PathLike[str], fixes: frozenset[str], training: Training | None) -> Model:
+    saved = read_model(path)
+    if is_nnw(path):
+        saved = replace(saved, quirks=frozenset(QUIRKS), settings={"ported": True})
+    try:
+        model = _model_for(context, replace(saved, quirks=saved.quirks - fixes), training)
+        restore(model, saved)
+    except NeuroNetError as error:
+        raise NeuroNetError(f"Cannot load {path}. {error}") from None
+    if Quirks(saved.quirks & fixes).inner_norms_stay_live:
+        for layer in model.layers:
+            layer.TrainMode(layer.training)  # now reaches the Norms that the quirk kept it from
+    return model
+
+
+def _model_for(context: Context, saved: Snapshot, training: Training | None) -> Model:
     """A model of the saved layers and settings, with nothing in it yet."""
     settings: dict[str, Any] = saved.settings
     try:
@@ -52,7 +70,7 @@ def restore(model: Model, saved: Snapshot) -> None:
     """Everything but the settings. Changes nothing unless all of it fits."""
     if list(saved.descriptions) != model.descriptions:
         raise NeuroNetError("The snapshot is of a net with other layers.")
-    # The library saves what a Params caches, but a net that has fixed that quirk has no place for it.
+    # Arrays that only a quirk uses are passed over when it has been fixed.
     arrays = {path: shaped(path, _entry(saved.arrays, path), variable.shape) for path, variable in model.shared.items()}
     moments = [
         (moment, shaped(path, values, parameter.shape))
@@ -65,15 +83,14 @@ def restore(model: Model, saved: Snapshot) -> None:
         }
         for streams, found in saved.states.items()
     }
-    updates, draws = (
-        whole_number(f"Its count of {name}", saved.counters.get(name, 0), 0) for name in ("updates", "draws")
-    )
+    counts = {name: whole_number(f"Its counter {name!r}", saved.counters.get(name, 0), 0) for name in _COUNTS}
 
     model.arena.zero()
     model.set_arrays(arrays)
     for moment, values in moments:
         model.arena.write(moment, values)
-    model.updates, model.draws, model.was_cleared = updates, draws, bool(saved.settings.get("cleared"))
+    vars(model).update(counts, average_error=float(saved.counters.get("average_error", 0.0)))
+    model.was_cleared = bool(saved.settings.get("cleared"))
     model.used_states = set(states)
     for streams, found in states.items():
         for path, values in found.items():

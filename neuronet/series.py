@@ -132,9 +132,10 @@ def learn(
             forward.set_rates(records, trace.model, trace.scope, rate[part])
         errors[part] = np.square(wanted - forward.replay_all(records, forward.output), dtype=np.float64).mean((1, 2))
         if not np.isfinite(errors[part]).all():
+            update = int(np.argmin(np.isfinite(errors[: part.stop]))) + 1
             raise NeuroNetError(
-                f"The error is no longer finite at update {int(np.argmin(np.isfinite(errors[: part.stop]))) + 1} of this "
-                "epoch. Standardise the inputs and targets or lower the rate, and start from a new or saved net."
+                f"The error is no longer finite at update {update} of this epoch. "
+                "Standardise the inputs and targets or lower the rate, and start from a new or saved net."
             )
         if progress:
             progress(rows.size, float(errors[part].mean()))

@@ -1,6 +1,7 @@
 """Contexts for the tests. $NEURONET_DEVICE picks the device, as it does for users."""
 
 import os
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -15,6 +16,7 @@ PATHS = {
     "plain": {"driver": "plain"},
     "levels": {"driver": "levels"},
     "queue": {"driver": "queue"},
+    "vector-8": {"lanes": 1, "driver": "levels"},
     "lanes-64": {"lanes": 64, "driver": "levels"},
     "lanes-256": {"lanes": 256, "driver": "levels"},
 }
@@ -22,7 +24,10 @@ PATHS = {
 
 @cache
 def context_for(path):
-    return nn.Context(**PATHS[path])
+    context = nn.Context(**PATHS[path])
+    if path == "vector-8":  # as on a processor without AVX-512
+        context.variant = replace(context.variant, vector=8)
+    return context
 
 
 @pytest.fixture

@@ -47,9 +47,8 @@ class TrainingProgress:
 
     def finish_epoch(self, epoch: Epoch) -> None:
         self.epochs.append(epoch)
-        self._say(
-            f"epoch {epoch.number}/{self._count}  train {epoch.train:.3f}  validation {epoch.validation:.3f}  {self._pace()}"
-        )
+        errors = f"train {epoch.train:.3f}  validation {epoch.validation:.3f}"
+        self._say(f"epoch {epoch.number}/{self._count}  {errors}  {self._pace()}")
 
     def _pace(self) -> str:
         if self._first is None or self._done == self._first[1]:

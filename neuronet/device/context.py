@@ -25,7 +25,7 @@ class Buffer:
     """Device memory of four-byte words."""
 
     def __init__(self, memory: cl.Buffer) -> None:
-        self.memory = memory
+        self.memory, self.bytes = memory, memory.size
 
 
 Address = tuple[Buffer, int]
@@ -34,7 +34,7 @@ Address = tuple[Buffer, int]
 class Context:
     """An OpenCL device, ready to run nets.
 
-    `device` is "cpu", "gpu", part of a name or one of `devices()`. It defaults to $NEURONET_DEVICE, and then to the best device.
+    `device` is "cpu", "gpu", part of a name or one of `devices()`. The default is $NEURONET_DEVICE, or the best.
     `driver` says how operations are launched: "plain" one at a time, "levels" all that are independent together,
     "queue" dependent ones too. The default is the fastest that is known to be right on the device.
     `lanes` sets the work-group size: 1 selects the CPU's kernels, and 64, 128 or 256 the GPU's.
@@ -112,7 +112,7 @@ class Context:
 
     def allocate(self, words: int) -> Buffer:
         """A buffer of zeros."""
-        queue, held = self.queue, sum(buffer.memory.size for buffer in self._buffers)
+        queue, held = self.queue, sum(buffer.bytes for buffer in self._buffers)
         if words > self.largest_buffer or held + 4 * words > self.device.memory:
             raise NeuroNetError(
                 f"{self.name} has no room for {words / 2**18:,.0f} MB more: {held / 2**20:,.0f} MB of its "
@@ -132,7 +132,7 @@ class Context:
 
     def zero(self, buffer: Buffer) -> None:
         with self.reporting("clear a buffer"):
-            cl.enqueue_fill_buffer(self.queue, buffer.memory, np.float32(0), 0, buffer.memory.size)
+            cl.enqueue_fill_buffer(self.queue, buffer.memory, np.zeros(1, np.float32), 0, buffer.bytes)
 
     def write(self, to: Address, values: NDArray[Any]) -> None:
         values = np.ascontiguousarray(values)
@@ -148,8 +148,14 @@ class Context:
 
     def copy(self, to: Address, source: Address, words: int) -> None:
         with self.reporting("copy data"):
-            offsets = {"src_offset": 4 * source[1], "dst_offset": 4 * to[1]}
-            cl.enqueue_copy(self.queue, to[0].memory, source[0].memory, byte_count=4 * words, **offsets)
+            cl.enqueue_copy(
+                self.queue,
+                to[0].memory,
+                source[0].memory,
+                byte_count=4 * words,
+                src_offset=4 * source[1],
+                dst_offset=4 * to[1],
+            )
 
     # Kernels
 

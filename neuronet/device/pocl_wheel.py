@@ -15,7 +15,7 @@ _BUILD = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DI
 _TRIPLE, _TRIPLE_OFFSET, _TARGET_OFFSET = b"x86_64-unknown-linux-gnu", 632, 640
 
 # The oldest target with the instructions of each built-in library in the wheel.
-_TARGETS = (
+_TARGETS: tuple[tuple[bytes, set[str]], ...] = (
     (b"skylake-avx512", {"avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"}),
     (b"haswell", {"avx2", "fma", "bmi2"}),
     (b"x86-64", set()),

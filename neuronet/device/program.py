@@ -35,9 +35,10 @@ def build(context: cl.Context, variant: Variant, defines: str) -> cl.Program:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(context, f"{defines}\n{source(variant)}").build(_OPTIONS)
+            built: cl.Program = cl.Program(context, f"{defines}\n{source(variant)}").build(_OPTIONS)
     except cl.Error as error:
         raise NeuroNetError(
             f"NeuroNet.cl does not build on {context.devices[0].name.strip()} with work-groups of {variant.lanes} "
             f"and vectors of {variant.vector}. Update the driver, or choose another device.\n{str(error)[:4000]}"
         ) from error
+    return built

@@ -32,13 +32,17 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+def checked_size(size: int) -> int:
+    if size > MOST_VALUES:
+        raise NeuroNetError(f"It needs an array of {size:,} values, and the limit is {MOST_VALUES:,}")
+    return size
+
+
 class Storage:
     """`size` values for each sample."""
 
     def __init__(self, size: int, axes: Axes, *, persistent: bool = False, constant: bool = False) -> None:
-        if size > MOST_VALUES:
-            raise NeuroNetError(f"It needs an array of {size:,} values, and the limit is {MOST_VALUES:,}")
-        self.size, self.axes = size, axes
+        self.size, self.axes = checked_size(size), axes
         self.persistent = persistent  # outlives a pass
         self.constant = constant  # takes no gradient
         self.content: Floats | None = None  # of a table that the host computes

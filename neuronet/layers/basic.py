@@ -8,7 +8,7 @@ import numpy as np
 
 from neuronet import ops
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import Shape, Tensor
+from neuronet.device.tensor import Shape, Tensor, checked_size
 from neuronet.errors import NeuroNetError
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.catalog import Source, builder, require
@@ -88,6 +88,7 @@ class Conv(Linear):
         length = x.size // variables
         if x.size == prod(self.windows) and (self.step == window or count == 1):
             return super().feedForward(take(x, *self.windows))
+        checked_size(prod(self.windows))
         position = self.step * np.arange(count)[:, None] + np.arange(window)
         index = np.where(position < length, length * np.arange(variables)[:, None, None] + position, -1)
         return super().feedForward(ops.gather(x, index))

@@ -5,13 +5,14 @@ from numpy.typing import NDArray
 
 from neuronet import ops
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import Tensor
+from neuronet.device.tensor import Tensor, checked_size
 from neuronet.errors import NeuroNetError
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.basic import take
 from neuronet.layers.catalog import Source, builder, require
 
 MOST_LEVELS = 12  # the last one then reaches 4,095 bars back
+_DENSE_DEPTH = 256  # up to here, one square product mixes the ages faster than a gather of those that count
 
 
 class AddToStack(Layer):
@@ -55,11 +56,17 @@ class MultiScaleStackCorrelation(AddToStack):
         if not self.quirks.levels_are_mixes:
             return ops.scan(self._step, x)
         # Correlation is linear, so averages of correlations equal correlations with averages.
-        mix = np.zeros((self.stack.shape[1], self.levels, self.depth))
-        taps = self._taps()
-        for slot in range(self.depth):
-            mix[slot : slot + taps.shape[1], :, slot] = taps.T
-        return ops.product(self.stack.correlate(x), ops.constant(mix.reshape(len(mix), -1)))
+        by_age, taps, (variables, ages, _) = self.stack.correlate(x), self._taps(), self.stack.shape
+        if self.depth <= _DENSE_DEPTH:
+            mix = np.zeros((ages, self.levels, self.depth))
+            for slot in range(self.depth):
+                mix[slot : slot + taps.shape[1], :, slot] = taps.T
+            return ops.product(by_age, ops.constant(mix.reshape(ages, -1)))
+        checked_size(variables * taps.shape[1] * self.depth)
+        age = np.arange(taps.shape[1])[:, None] + np.arange(self.depth)
+        windows = ops.gather(by_age, age[:, None] + ages * np.arange(variables)[:, None])
+        y = ops.product(ops.constant(taps), take(windows, taps.shape[1], variables * self.depth))
+        return take(take(y, self.levels, variables, self.depth).permute(1, 0, 2), variables, self.levels * self.depth)
 
     def _taps(self) -> NDArray[np.float64]:
         """[levels, ages]: the weight of each past input in each level. A stack forgets what is older than its depth."""

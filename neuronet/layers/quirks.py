@@ -106,7 +106,7 @@ class Quirks:
     def averaged_entries(self, slots: Integers, variables: int, levels: int, depth: int) -> tuple[Integers, Integers]:
         """(stack, slot) of what the multi-scale stack averages, each [slots, variables]. Stacks are [level, variable].
 
-        It should be the given slots of each variable's first level, but the library takes the slot as the slowest index.
+        It should be these slots of each variable's first level, but the library takes the slot as the slowest index.
         """
         slot, variable = np.broadcast_arrays(slots[:, None], np.arange(variables))
         if "stack_layout" in self.names:

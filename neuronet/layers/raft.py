@@ -13,6 +13,8 @@ from neuronet.layers.gru import SpikeConvGRU2D
 from neuronet.layers.neurons import Norm, Spike, fire
 from neuronet.layers.resnext import Block, Grid, Residual
 
+MOST_STAGES = 32
+
 
 class RAFT(Layer):
     """Features, their context and their correlation with the past update a recurrent state. grids[0] -> grids[-1]."""
@@ -42,9 +44,10 @@ class RAFT(Layer):
 
 @builder("RAFT")
 def _raft(d: LayerDescription, source: Source, setup: Setup) -> Layer:
-    if len(d.windows) != len(d.units) or len(d.units) < 2:
+    if len(d.windows) != len(d.units) or not 2 <= len(d.units) <= MOST_STAGES + 1:
         raise NeuroNetError(
-            f"windows={list(d.windows)} and units={list(d.units)} must be equally long: the input's, then each stage's"
+            f"windows={list(d.windows)} and units={list(d.units)} must each list the input's size "
+            f"and then those of 1 to {MOST_STAGES} stages"
         )
     require(1, count=d.count, window=d.window, step=d.step, **{"each of windows and units": min(d.windows + d.units)})
     check_levels(d)

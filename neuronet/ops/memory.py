@@ -22,7 +22,8 @@ def emit_map(function: Function, out: Tensor, *inputs: Tensor, **options: float)
     views = [view[long] for view in views]
     if len(views[0].shape) > 3:
         for index in range(views[0].shape[0]):
-            emit_map(function, *(view[min(index, view.shape[0] - 1)] for view in views), **options)
+            part, *parts = (view[min(index, view.shape[0] - 1)] for view in views)
+            emit_map(function, part, *parts, **options)
         return
     groups, rows, columns = (1, 1, 1, *views[0].shape)[-3:]
     axes = "grc"[3 - len(views[0].shape) :]

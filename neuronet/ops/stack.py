@@ -72,8 +72,12 @@ class Ring(State):
             if (g := gradient_of(y)) is None:
                 return
             share = fresh(x.shape)
-            views = {"dy": Operand.of(g, "rk"), "out": Operand.of(share, "rc"), "ring": slots(), "head": head()}
-            emit(table.CORRELATE_GRADIENT, (*size[:3], self._width), views, **self._sizes)
+            emit(
+                table.CORRELATE_GRADIENT,
+                (*size[:3], self._width),
+                {"dy": Operand.of(g, "rk"), "out": Operand.of(share, "rc"), "ring": slots(), "head": head()},
+                **self._sizes,
+            )
             add_gradient(asks, share)
             add_mapped_gradient(x, Function.MULTIPLY, asks, g[:, :1])
 

@@ -52,6 +52,7 @@ CASES = {
     "stack": net_of(15, layer("AddToStack", count=3, window=5, variables=3)),
     "correlation": net_of(57, layer("StackCorrelation", count=3, window=19, variables=3, activation="TANH")),
     "multi_scale": net_of(15, layer("MultiScaleStackCorrelation", count=5, window=5, variables=3, layers=3)),
+    "deep_stack": net_of(6, layer("MultiScaleStackCorrelation", count=259, window=3, variables=2, layers=2)),
     "stfs": net_of(35, layer("STFS", windows=[7, 3], units=[5, 9], activation="TANH")),
     "raft": net_of(15, layer("RAFT", windows=[5, 3], units=[3, 3], window=3, step=2, count=3, layers=2)),
 }

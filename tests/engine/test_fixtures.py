@@ -39,6 +39,7 @@ def binding_steps(recorded):
 def test_bar_by_bar(each_ctx, case, tmp_path):
     net, recorded = load(each_ctx, case, tmp_path)
     seconds = recorded.get("inputs2", [None] * len(recorded["inputs"]))
+    membrane = 0
     for step in range(binding_steps(recorded)):
         net.feedForward(recorded["inputs"][step], seconds[step])
         for index in range(1, len(net.layers)):
@@ -47,6 +48,12 @@ def test_bar_by_bar(each_ctx, case, tmp_path):
                 state = net.snapshot().states[1]
                 own = [path for path in state if path.startswith(f"{index}/") and path.endswith("membrane")][-1]
                 assert_close(state[own][0], recorded[f"membrane_{index}"][step], label=own)
+        if "pre_spike" in recorded:  # the own Spike's input, through what it does to the membrane
+            saved, own = net.snapshot(), f"{len(net.layers) - 1}/spike"
+            gate, threshold = (saved.arrays[f"{own}/{name}/cache"] for name in ("gate", "threshold"))
+            charge = gate * recorded["pre_spike"][step] + (1 - gate) * membrane
+            membrane = saved.states[1][f"{own}/membrane"][0]
+            assert_close(membrane, charge - net.getResults() * threshold, label=f"{step=}")
     if "after_clear" in recorded:
         net.Clear()
         assert_close(np.array(list(map(net.feedForward, recorded["inputs"], seconds))), recorded["after_clear"])

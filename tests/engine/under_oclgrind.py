@@ -1,0 +1,60 @@
+"""Runs every body on Oclgrind's simulated device, which reports races and stray accesses on standard error.
+
+oclgrind --data-races python -m tests.engine.under_oclgrind KERNELS DRIVER
+"""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+import neuronet as nn
+from neuronet.device import drivers, table, tiling
+from neuronet.device.arena import Arena
+from tests.engine.cases import CASES, WITH_QUIRKS, bars
+from tests.engine.test_large_shapes import check_product
+
+
+def exercise(ctx, descriptions, dialect, count=3):
+    net = nn.Net(ctx, descriptions, dialect=dialect, fixes=["norm_start"], training=nn.Training(stfs_views=True))
+    xs, times = bars(net, np.random.default_rng(0), count, 2)
+    net.fit(xs[:1], np.zeros((1, 2, net.sizes[-1])), times[:1])
+    net.TrainMode(False)
+    assert np.isfinite(net.run(xs, times)).all()
+
+
+def main(kernels, driver):
+    used, words = set(), table.Op.words
+    table.Op.words = lambda op, *rest: (used.add(op.operation), words(op, *rest))[1]
+    with nn.Context(
+        "oclgrind", driver="plain" if driver == "planted" else driver, lanes=1 if kernels == "cpu" else 64
+    ) as ctx:
+        if kernels == "cpu":
+            ctx.variant = replace(ctx.variant, vector=16, units=4)
+            tiling._CPU_TASK = 256  # several work-groups, even at these sizes
+        else:
+            ctx.variant = replace(ctx.variant, units=4)
+        if driver == "planted":  # shows that an overrun would be seen
+            Arena.words = lambda self, storage, words=Arena.words: words(self, storage) - (storage.size == 19)
+            nn.Net(ctx, CASES["dense"][:3]).feedForward(np.ones(7))
+            return
+        drivers._SHARED_WORK = 0
+        for case in CASES.keys() - {"raft", "block", "deep_stack"}:  # these three add no body
+            exercise(ctx, CASES[case], None)
+        for case in ("gru_2d", "multi_scale", "stfs", "spike"):
+            exercise(ctx, WITH_QUIRKS[case], "mql5")
+        exercise(ctx, CASES["norm"], None, count=17)  # whole batches of bars
+        nn.Net(ctx, CASES["residual"]).fit(np.eye(9, 15), np.zeros((9, 21)), streams=9)  # and of streams
+        drivers._BAKED_BARS = 2
+        for case in ("gru", "gru_2d"):
+            exercise(ctx, CASES[case], None)
+        for large in (2**60, 0):
+            tiling._LARGE_PRODUCT = large
+            for shape in ((1, 36, 20, 100, 2), (2, 33, 19, 17, 2), (1, 68, 36, 32, 1)):
+                for transposed in (False, True):
+                    check_product(ctx, *shape, transposed)
+    assert used == set(table.OPERATIONS)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
