@@ -22,17 +22,12 @@
 #endif
 
 // An axis that an operation does not cut ignores the task's position.
-INLINE Box box_of(TABLE Header *header, const Task *task) {
-#define FIRST(axis) (header->tile[axis] < header->size[axis] ? task->tile[axis] * header->tile[axis] : 0)
-#define SPAN(axis) FIRST(axis), min(FIRST(axis) + header->tile[axis], header->size[axis])
-    const Box box = {SPAN(0), SPAN(1), SPAN(2), SPAN(3)};
-#undef FIRST
-#undef SPAN
-    return box;
-}
+#define FIRST(header, axis) ((header)->tile[axis] < (header)->size[axis] ? task->tile[axis] * (header)->tile[axis] : 0)
+#define SPAN(header, axis) FIRST(header, axis), min(FIRST(header, axis) + (header)->tile[axis], (header)->size[axis])
+#define BOX(header) {SPAN(header, 0), SPAN(header, 1), SPAN(header, 2), SPAN(header, 3)}
 
 // device/baking.py writes a chain of these for each phase of a scan.
-#define RUN(body, op) body(op, box_of(&(op)->header, task), at); SYNC();
+#define RUN(body, op) const Box box = BOX(&(op)->header); body(op, box, at); SYNC();
 
 // A scan's task loops over its bars here.
 INLINE void run_task(CHAIN int *chain, const Task *task, Place at) {
@@ -42,7 +37,7 @@ INLINE void run_task(CHAIN int *chain, const Task *task, Place at) {
 #else
         for (int word = 0; word < task->words;) {
             TABLE Header *header = (TABLE Header *)(chain + word);
-            const Box box = box_of(header, task);
+            const Box box = BOX(header);
             switch (header->code) {
 #define CALL(code, body, Type) case code: body((TABLE Type *)header, box, at); break;
                 OPERATIONS(CALL)
@@ -66,10 +61,10 @@ KERNEL level(ARGUMENTS) {
 // Large products have a kernel of their own, since a kernel pays for the registers of its hungriest body.
 KERNEL products(ARGUMENTS) {
     SET_UP(STAGED_SCRATCH)
-    const Task task = tasks[get_global_offset(1) - 1 + get_group_id(0)];
-    FETCH(task)
+    const global Task *task = tasks + get_global_offset(1) - 1 + get_group_id(0);
+    FETCH(*task)
     TABLE Product *op = (TABLE Product *)chain;
-    const Box box = box_of(&op->header, &task);
+    const Box box = BOX(&op->header);
     switch (op->form) {
 #define FORM(form, high, wide, across) case form: product_staged(op, box, at, high, wide, across); break;
         STAGED_FORMS(FORM)

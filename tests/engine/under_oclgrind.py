@@ -18,7 +18,7 @@ from tests.engine.test_large_shapes import check_product
 def exercise(ctx, descriptions, dialect, count=3):
     net = nn.Net(ctx, descriptions, dialect=dialect, fixes=["norm_start"], training=nn.Training(stfs_views=True))
     xs, times = bars(net, np.random.default_rng(0), count, 2)
-    net.fit(xs[:1], np.zeros((1, 2, net.sizes[-1])), times[:1])
+    net.backProp(net.feedForward(xs[0], times[0]) + 1)
     net.TrainMode(False)
     assert np.isfinite(net.run(xs, times)).all()
 
@@ -53,7 +53,7 @@ def main(kernels, driver):
             for shape in ((1, 36, 20, 100, 2), (2, 33, 19, 17, 2), (1, 68, 36, 32, 1)):
                 for transposed in (False, True):
                     check_product(ctx, *shape, transposed)
-    assert used == set(table.OPERATIONS)
+    assert used == set(table.OPERATIONS), [operation.name for operation in table.OPERATIONS if operation not in used]
 
 
 if __name__ == "__main__":
