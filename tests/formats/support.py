@@ -39,6 +39,7 @@ def encode(net, dtype="<f4"):
 
     encoders = {
         "int": ints,
+        "float": lambda value: struct.pack("<f", value),
         "double": lambda value: struct.pack("<d", value),
         "ints": lambda values: ints(len(values), *values),
         "buffer": buffers,

@@ -35,6 +35,27 @@ USED_FIELDS = {
     "StackCorrelation": "count window variables activation",
     "MultiScaleStackCorrelation": "count window variables layers",
     "RAFT": "count window step layers windows units batch optimization",
+    "Concatenate": "count window step activation optimization",
+    "SoftMaxOCL": "count step",
+    "LSTMOCL": "count layers optimization",
+    "VAEOCL": "count",
+    "SpikeConv": "count window window_out step variables optimization",
+    "SpikeConvBlock": "count window window_out step variables batch optimization",
+    "SSAM": "count window window_out step probability batch optimization",
+    "SSAMResNeXtBlock": "window_out step windows units batch optimization",
+    "STEFlowNetEncoder": "count window window_out step variables windows units batch optimization",
+    "STEFlowNetResidualBlock": "count window window_out step batch optimization",
+    "STEFlowNetDecoder": "window window_out step variables layers windows units batch optimization",
+    "STEFlowNet": "count window window_out step variables windows units batch optimization",
+    "SpikeSTConvGRU": "count window_out windows batch optimization",
+    "FERENet": "count windows batch optimization",
+    "FGDModule": "count window window_out step batch optimization",
+    "EVMGRFlowNet": "count windows batch optimization",
+    "MHAttentionPooling": "count window step optimization",
+    "RelativeSelfAttention": "count window window_out step optimization",
+    "MHConvOCL": "count window window_out step heads activation",
+    "MHFeedForward": "count window window_out heads optimization",
+    "CrossDMHAttention": "window_out step layers windows units optimization",
 }
 
 
@@ -73,7 +94,9 @@ def test_arrays_are_ready_for_a_device(case):
         for values in (array, *moments):
             assert (values.dtype, values.shape) == (np.float32, array.shape)
             assert values.flags.c_contiguous and values.flags.writeable and np.isfinite(values).all()
-    assert (snapshot.quirks, snapshot.states) == (frozenset(), {})
+    assert not snapshot.quirks
+    assert bool(snapshot.states) == any(layer.name in ("LSTMOCL", "EVMGRFlowNet") for layer in snapshot.descriptions)
+    assert bool(snapshot.settings) == (case == "flow/ste_flownet_batch0")
 
 
 def test_dense_weights_and_norm_statistics_give_the_recorded_outputs():

@@ -4,14 +4,15 @@ import math
 
 from neuronet.description import LayerDescription
 from neuronet.errors import NeuroNetError
-from neuronet.formats.nnw import core, embedding, flow, spiking
+from neuronet.formats.nnw import attention, core, embedding, flow, mgrflownet, spike_attention, spiking, steflownet
 from neuronet.formats.nnw.parser import SIGNATURE_SIZE, has_signature, parse, require_signature
 from neuronet.formats.nnw.records import NetRecord, Record, RecordError
-from neuronet.formats.nnw.schema import Node
+from neuronet.formats.nnw.schema import Node, Schema
 from neuronet.formats.snapshot import Snapshot
 from neuronet.formats.source import FilePath, read_bytes
 
-_SCHEMAS = core.SCHEMAS | embedding.SCHEMAS | spiking.SCHEMAS | flow.SCHEMAS
+_FAMILIES = (core, embedding, attention, spiking, spike_attention, flow, steflownet, mgrflownet)
+_SCHEMAS: dict[str, Schema] = {name: schema for family in _FAMILIES for name, schema in family.SCHEMAS.items()}
 
 
 def is_nnw(path: FilePath) -> bool:
@@ -59,6 +60,8 @@ def _read_layer(node: Node, previous: Record | None) -> LayerDescription:
         return core.describe_input(record)
     if record.name == "BaseOCL":
         return core.read_dense(node, previous)
+    if record.name == "STEFlowNetDecoder":
+        return steflownet.read_linked_decoder(node)
     schema = _SCHEMAS[record.name]
     layer = schema.describe(record)
     schema.read(node, layer)

@@ -11,7 +11,7 @@ from neuronet.formats.nnw.spiking import describe_block, read_block, read_own_sp
 _BLOCK, _GRU_2D, _MULTI_SCALE = "SpikeResNeXtBlock", "SpikeConvGRU2D", "MultiScaleStackCorrelation"
 
 
-def _describe_gru(record: Record) -> LayerDescription:
+def describe_gru(record: Record) -> LayerDescription:
     candidate = describe_conv(record.child("candidate"))
     hidden = candidate.window_out
     if candidate.window <= hidden:
@@ -19,7 +19,7 @@ def _describe_gru(record: Record) -> LayerDescription:
     return described(record, count=candidate.count, window=candidate.window - hidden, window_out=hidden)
 
 
-def _read_gru(node: Node, layer: LayerDescription) -> None:
+def read_gru(node: Node, layer: LayerDescription) -> None:
     units, inputs, hidden = layer.count, layer.window, layer.window_out
     read_linear(node.child("gates"), units, inputs + hidden, 2 * hidden, Activation.SIGMOID)
     read_linear(node.child("candidate"), units, inputs + hidden, hidden, Activation.TANH)
@@ -29,7 +29,7 @@ def _read_gru(node: Node, layer: LayerDescription) -> None:
 
 def _read_gru_2d(node: Node, layer: LayerDescription) -> None:
     units, inputs, hidden = layer.count, layer.window, layer.window_out
-    _read_gru(node, layer)
+    read_gru(node, layer)
     read_linear(node.child("projection"), units, inputs, hidden, Activation.NONE)
     read_linear(node.child("across_gates"), hidden, 2 * units, 2 * units, Activation.SIGMOID)
     read_linear(node.child("across_candidate"), hidden, 2 * units, units, Activation.TANH)
@@ -47,7 +47,7 @@ def _read_stack(node: Node, layer: LayerDescription) -> None:
     node.expect_size(variables * layer.count * layer.window)
 
 
-def _describe_correlation(record: Record) -> LayerDescription:
+def describe_correlation(record: Record) -> LayerDescription:
     stack = _describe_stack(record.child("stack"))
     return described(
         record, count=stack.count, window=stack.window, variables=stack.variables, activation=activation_of(record)
@@ -60,7 +60,7 @@ def _describe_multi_scale(record: Record) -> LayerDescription:
     return described(record, count=stack.count, window=stack.window, variables=variables, layers=levels)
 
 
-def _read_correlation(node: Node, layer: LayerDescription) -> None:
+def read_correlation(node: Node, layer: LayerDescription) -> None:
     node.expect_size(layer.variables * layer.layers * layer.count)
     node.expect_activation(layer.activation)
     _read_stack(replace(node, record=node.record.child("stack")), layer)
@@ -99,7 +99,7 @@ def _read_raft(node: Node, layer: LayerDescription) -> None:
         for i, stage in enumerate(chain):
             read_block(node.child(f"{name}/{i}", stage), block(layer.windows[i : i + 2], layer.units[i : i + 2]))
     _read_gru_2d(node.child("context_gru", context_gru), gru(channels))
-    _read_correlation(
+    read_correlation(
         node.child("correlation", correlation),
         LayerDescription(_MULTI_SCALE, count=depth, window=channels, variables=units, layers=levels, activation=None),
     )
@@ -110,10 +110,10 @@ def _read_raft(node: Node, layer: LayerDescription) -> None:
 
 
 SCHEMAS = {
-    "SpikeConvGRU": Schema(_describe_gru, _read_gru),
-    _GRU_2D: Schema(_describe_gru, _read_gru_2d),
+    "SpikeConvGRU": Schema(describe_gru, read_gru),
+    _GRU_2D: Schema(describe_gru, _read_gru_2d),
     "AddToStack": Schema(_describe_stack, _read_stack),
-    "StackCorrelation": Schema(_describe_correlation, _read_correlation),
-    _MULTI_SCALE: Schema(_describe_multi_scale, _read_correlation),
+    "StackCorrelation": Schema(describe_correlation, read_correlation),
+    _MULTI_SCALE: Schema(_describe_multi_scale, read_correlation),
     "RAFT": Schema(_describe_raft, _read_raft),
 }

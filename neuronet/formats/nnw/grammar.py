@@ -18,7 +18,8 @@ LIST_TAG = type_code("Layer")
 BUFFER_TAG = type_code("BufferDouble")  # holds float32, despite the name
 
 # Type: (the type whose fields come first, its own fields as name:kind). The kinds are
-#   int, double   an int32, a float64
+#   int           an int32
+#   float, double a float32, a float64
 #   ints          a count, then that many int32
 #   buffer        an array of float32
 #   moments       one buffer if the element's optimiser is SGD, otherwise two
@@ -32,6 +33,10 @@ _TABLE: dict[str, tuple[str | None, str]] = {
     "DropoutOCL": (None, "probability:double"),
     "BatchNormOCL": (None, "samples:int table:buffer"),
     "BatchNormWithNoise": ("BatchNormOCL", ""),
+    "Concatenate": (None, "second:int weights:buffer moments:moments"),
+    "SoftMaxOCL": (None, "heads:int"),
+    "LSTMOCL": (None, "inputs:int variables:int weights:buffer m:buffer v:buffer"),
+    "VAEOCL": (None, "divergence_weight:float"),
     "TransposeOCL": (None, "rows:int columns:int"),
     "TransposeRCDOCL": ("TransposeOCL", ""),
     "TransposeVRCOCL": ("TransposeOCL", "outer:TransposeOCL inner:TransposeRCDOCL"),
@@ -40,6 +45,8 @@ _TABLE: dict[str, tuple[str | None, str]] = {
     "Mamba4CastEmbeding": (None, "projection:ConvOCL norm:BatchNormOCL encoder:TSPositionEncoder"),
     "Params": (None, "one:BaseOCL"),
     "SpikeActivation": (None, "threshold:Params gate:Params"),
+    "SpikeConv": (None, "conv:ConvOCL threshold:Params"),
+    "SpikeConvBlock": ("BatchNormOCL", "spike:SpikeActivation conv:ConvOCL stack:AddToStack"),
     "SpikeResNeXtBottleneck": ("SpikeActivation", "chain:list"),
     "SpikeResNeXtResidual": ("SpikeResNeXtBottleneck", ""),
     "SpikeResNeXtBlock": (
@@ -47,6 +54,11 @@ _TABLE: dict[str, tuple[str | None, str]] = {
         "a:SpikeResNeXtBottleneck b:SpikeResNeXtBottleneck before_b:TransposeOCL after_b:TransposeOCL"
         " residual:SpikeResNeXtResidual tail:list",
     ),
+    "SSAM": (
+        "SpikeActivation",
+        "qkv:SpikeConv diagonal:Params out:SpikeConv norm:BatchNormOCL units:int heads:int key_size:int masked:int",
+    ),
+    "SSAMResNeXtBlock": ("SpikeResNeXtBlock", "attention_a:SSAM attention_b:SSAM"),
     "STFS": (None, "channels:ConvOCL time:ConvOCL"),
     "SpikeConvGRU": ("SpikeActivation", "gates:ConvOCL candidate:ConvOCL norm:BatchNormOCL"),
     "SpikeConvGRU2D": ("SpikeConvGRU", "projection:ConvOCL across_gates:ConvOCL across_candidate:ConvOCL"),
@@ -57,6 +69,27 @@ _TABLE: dict[str, tuple[str | None, str]] = {
         "SpikeActivation",
         "features:list context:list motion:list tail:list update_gru:SpikeConvGRU2D skip:SpikeResNeXtResidual",
     ),
+    "STEFlowNetEncoder": ("SpikeConvGRU", "stages:list flows:list correlations:list"),
+    "STEFlowNetResidualBlock": (None, "blocks:list"),
+    "STEFlowNetDecoder": ("SpikeActivation", "stages:list sides:list"),
+    "STEFlowNet": ("STEFlowNetDecoder", "encoder:STEFlowNetEncoder neck:STEFlowNetResidualBlock"),
+    "SpikeSTConvGRU": (
+        "SpikeActivation",
+        "pieces:MultiWindowsConvOCL out_gate:ConvOCL value:ConvOCL norm:BatchNormOCL",
+    ),
+    "FERENet": ("SpikeConvGRU", "cells:list"),
+    "FGDModule": (None, "norm:BatchNormOCL guide:ConvOCL flow:ConvOCL pieces:MultiWindowsConvOCL"),
+    "EVMGRFlowNet": ("SpikeActivation", "encoder:FERENet neck:STEFlowNetResidualBlock decoder:list"),
+    "MHAttentionPooling": (None, "key_size:int heads:int units:int gate:list"),
+    "RelativeSelfAttention": (
+        None,
+        "width:int key_size:int heads:int units:int query:ConvOCL key:ConvOCL value:ConvOCL transpose:TransposeOCL"
+        " distances:BaseOCL key_bias:list value_bias:list content:list position:list pooling:list out:list",
+    ),
+    "RelativeCrossAttention": ("RelativeSelfAttention", "context_units:int context:list"),
+    "MHConvOCL": ("ProofOCL", "weights:buffer m:buffer v:buffer filters:int variables:int groups:int"),
+    "MHFeedForward": (None, "first:MHConvOCL second:MHConvOCL"),
+    "CrossDMHAttention": (None, "blocks:list"),
 }
 
 

@@ -13,6 +13,7 @@ from neuronet.formats.snapshot import Floats
 from neuronet.type_codes import is_library_type, type_name
 
 _INT = struct.Struct("<i")
+_FLOAT = struct.Struct("<f")
 _DOUBLE = struct.Struct("<d")
 _SETTINGS = struct.Struct("<5i")
 _NET_START = struct.pack("<qi", MARKER, NET_TAG)
@@ -20,6 +21,8 @@ _BUFFER_START = struct.pack("<qi", MARKER, BUFFER_TAG)
 _FIRST_ELEMENT = HEADER.size + 2 * ARRAY_HEAD.size
 _SMALLEST_ELEMENT = 2 * _INT.size + _SETTINGS.size + 3 * ARRAY_HEAD.size
 _MAX_DEPTH = 32  # real layers nest fewer than ten deep
+# The December 2024 library wrote these without their number of variables.
+_CHANGED_SINCE_2024 = {"ConvOCL": "convolution", "LSTMOCL": "LSTM"}
 _CUT = "The file is cut short or damaged: copy or save it again."
 
 SIGNATURE_SIZE = HEADER.size + len(_NET_START)
@@ -137,8 +140,8 @@ class _Parser:
         if has_outgoing:
             record.outgoing, record.outgoing_moments = self._buffer(), self._moments(record)
         for name, kind in LAYOUTS[code]:
-            if name == "variables" and depth == 0 and record.name == "ConvOCL":
-                self._refuse_2024_convolution()
+            if name == "variables" and depth == 0 and record.name in _CHANGED_SINCE_2024:
+                self._refuse_2024_layout(_CHANGED_SINCE_2024[record.name])
             record.fields[name] = self._field(kind, record, depth + 1)
         return record
 
@@ -146,6 +149,8 @@ class _Parser:
         match kind:
             case "int":
                 return self._integer()
+            case "float":
+                return self.unpack(_FLOAT)[0]
             case "double":
                 return self.unpack(_DOUBLE)[0]
             case "ints":
@@ -159,11 +164,11 @@ class _Parser:
             case _:
                 return self._element(depth, expected=kind)
 
-    def _refuse_2024_convolution(self) -> None:
+    def _refuse_2024_layout(self, what: str) -> None:
         if self.offset == len(self.data) or self.data.startswith(_INT.pack(MARKER), self.offset):
             raise RecordError(
                 self.offset,
-                "the convolution ends without its number of variables",
+                f"the {what} lacks its number of variables",
                 "The file has the December 2024 layout, or is cut short. Only the 2026 layout can be read.",
             )
 

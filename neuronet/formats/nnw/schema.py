@@ -41,6 +41,10 @@ class Node:
         self.keep(name, finite(values))
         self.snapshot.moments[f"{self.path}/{name}"] = tuple(map(finite, moments))
 
+    def keep_output_as_state(self, name: str, holder: Record, rows: int) -> None:
+        """A recurrent state that the library keeps in an output, and so saves. A file holds one stream."""
+        self.snapshot.states.setdefault(1, {})[f"{self.path}/{name}"] = finite(holder.output).reshape(1, rows, -1)
+
     def expect(self, what: str, found: object, expected: object) -> None:
         if found != expected:
             raise RecordError(

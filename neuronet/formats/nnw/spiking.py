@@ -6,18 +6,19 @@ groups). The Residual has no groups.
 
 from dataclasses import replace
 
-import numpy as np
-
 from neuronet.description import Activation, LayerDescription
 from neuronet.formats.nnw.core import (
     check_transpose,
     describe_conv,
     describe_multi_windows,
+    describe_norm,
+    read_constant,
+    read_conv,
     read_linear,
     read_multi_windows,
     read_norm,
 )
-from neuronet.formats.nnw.records import Record, RecordError
+from neuronet.formats.nnw.records import Record
 from neuronet.formats.nnw.schema import Node, Schema, activation_of, described, finite, member, members, quotient
 
 _CONV, _GROUPED, _NORM = "ConvOCL", "MultiWindowsConvOCL", "BatchNormOCL"
@@ -25,29 +26,54 @@ _SPIKE, _TRANSPOSE = "SpikeActivation", "TransposeOCL"
 _STFS_VIEWS = 5
 
 
-def _read_params(node: Node, size: int, activation: Activation, if_not_finite: float = 0.0) -> None:
-    """The library stores each value as a dense weight and a bias on a constant input of 1."""
+def read_params(node: Node, size: int, activation: Activation, if_not_finite: float = 0.0) -> None:
     node.expect_size(size)
     node.expect_activation(activation)
     one = node.record.child("one")
-    if one.outgoing is None or one.output.tolist() != [1.0]:
-        raise RecordError(one.offset, f"{node.path} (Params) lacks its weights or their constant input")
-    weights, *moments = node.weights_and_moments(one.outgoing, one.outgoing_moments, one.optimization, 2 * size)
-    with np.errstate(over="ignore"):
-        values = finite(weights[0::2]) + finite(weights[1::2])
-    node.keep_parameter("weight", values, [moment[0::2] for moment in moments])
+    read_constant(node, one, size)
+    node.expect("constant input", float(one.output[0]), 1.0)
     node.keep("cache", finite(node.record.output, if_not_finite))
 
 
 def read_spike(node: Node, size: int) -> None:
     node.expect_size(size)
-    _read_params(node.child("threshold"), size, Activation.SOFTPLUS)
-    _read_params(node.child("gate"), size, Activation.SIGMOID, if_not_finite=0.5)
+    read_params(node.child("threshold"), size, Activation.SOFTPLUS)
+    read_params(node.child("gate"), size, Activation.SIGMOID, if_not_finite=0.5)
 
 
 def read_own_spike(node: Node, size: int, name: str = "spike") -> None:
     """In the library, a layer that ends in a spike derives from SpikeActivation. Here that part is a child."""
     read_spike(node.child(name, node.record), size)
+
+
+def _describe_spike_conv(record: Record) -> LayerDescription:
+    conv = describe_conv(record.child("conv"))
+    return described(
+        record, count=conv.count, window=conv.window, step=conv.step, window_out=conv.window_out, variables=conv.layers
+    )
+
+
+def _read_inner_conv(node: Node, layer: LayerDescription, activation: Activation) -> int:
+    """Gives the size of the output. Its owner has the number of variables in another field than a convolution."""
+    read_conv(node.child("conv"), replace(layer, layers=layer.variables, activation=activation))
+    return layer.variables * layer.count * layer.window_out
+
+
+def read_spike_conv(node: Node, layer: LayerDescription) -> None:
+    size = _read_inner_conv(node, layer, Activation.TANH)
+    node.expect_size(size)
+    read_params(node.child("threshold"), size, Activation.SIGMOID)
+
+
+def _describe_spike_conv_block(record: Record) -> LayerDescription:
+    return replace(_describe_spike_conv(record), batch=describe_norm(record).batch)
+
+
+def _read_spike_conv_block(node: Node, layer: LayerDescription) -> None:
+    """The record is itself the Norm. Its stack affects neither outputs nor gradients."""
+    read_spike(node.child("spike"), layer.variables * (layer.window + layer.step * (layer.count - 1)))
+    size = _read_inner_conv(node, layer, Activation.NONE)
+    read_norm(node.child("norm", node.record), size, layer.batch)
 
 
 def read_tail(node: Node, size: int, batch: int) -> None:
@@ -57,16 +83,16 @@ def read_tail(node: Node, size: int, batch: int) -> None:
     read_own_spike(node, size)
 
 
-def _read_stage_end(node: Node, stage: int, norm: Record, spike: Record, size: int, batch: int) -> None:
+def read_stage_end(node: Node, stage: int, norm: Record, spike: Record, size: int, batch: int) -> None:
     read_norm(node.child(f"stages/{stage}/norm", norm), size, batch)
     read_spike(node.child(f"stages/{stage}/spike", spike), size)
 
 
-def _read_stage_conv(node: Node, stage: int, conv: Record, rows: int, inputs: int, outputs: int) -> None:
+def read_stage_conv(node: Node, stage: int, conv: Record, rows: int, inputs: int, outputs: int) -> None:
     read_linear(node.child(f"stages/{stage}/conv", conv), rows, inputs, outputs, Activation.SOFTPLUS)
 
 
-def _describe_bottleneck(record: Record) -> LayerDescription:
+def describe_bottleneck(record: Record) -> LayerDescription:
     first, last = (describe_conv(member(record, "chain", index, _CONV)) for index in (0, 6))
     groups = describe_multi_windows(member(record, "chain", 3, _GROUPED)).windows
     units_out = quotient(record, record.size, last.window_out)
@@ -75,7 +101,7 @@ def _describe_bottleneck(record: Record) -> LayerDescription:
     )
 
 
-def _read_bottleneck(node: Node, layer: LayerDescription) -> None:
+def read_bottleneck(node: Node, layer: LayerDescription) -> None:
     (channels_in, channels, group_size), (units_in, units, groups) = layer.windows, layer.units
     width, batch = groups * group_size, layer.batch
     types = [_CONV, _NORM, _SPIKE, _GROUPED, _NORM, _SPIKE, _CONV, _NORM]
@@ -83,20 +109,20 @@ def _read_bottleneck(node: Node, layer: LayerDescription) -> None:
         types += [_SPIKE, _TRANSPOSE, _CONV, _NORM, _TRANSPOSE]
     chain = members(node.record, "chain", types)
 
-    _read_stage_conv(node, 0, chain[0], units_in, channels_in, width)
-    _read_stage_end(node, 0, chain[1], chain[2], units_in * width, batch)
+    read_stage_conv(node, 0, chain[0], units_in, channels_in, width)
+    read_stage_end(node, 0, chain[1], chain[2], units_in * width, batch)
     grouped = LayerDescription(
         _GROUPED, count=1, windows=[group_size] * groups, window_out=group_size, layers=units_in, activation="SoftPlus"
     )
     read_multi_windows(node.child("stages/1/conv", chain[3]), grouped)
-    _read_stage_end(node, 1, chain[4], chain[5], units_in * width, batch)
-    _read_stage_conv(node, 2, chain[6], units_in, width, channels)
+    read_stage_end(node, 1, chain[4], chain[5], units_in * width, batch)
+    read_stage_conv(node, 2, chain[6], units_in, width, channels)
     if units_in == units:
-        _read_stage_end(node, 2, chain[7], node.record, units * channels, batch)
+        read_stage_end(node, 2, chain[7], node.record, units * channels, batch)
         return
-    _read_stage_end(node, 2, chain[7], chain[8], units_in * channels, batch)
+    read_stage_end(node, 2, chain[7], chain[8], units_in * channels, batch)
     check_transpose(node, chain[9], units_in, channels)
-    _read_stage_conv(node, 3, chain[10], channels, units_in, units)
+    read_stage_conv(node, 3, chain[10], channels, units_in, units)
     # This Norm sits before the transpose back, so its table is [channels, units].
     read_norm(node.child("stages/3/norm", chain[11]), units * channels, batch, stored_rows=channels)
     check_transpose(node, chain[12], channels, units)
@@ -130,26 +156,26 @@ def read_residual(node: Node, layer: LayerDescription) -> None:
 
     last = int(maps_channels and maps_units)
     if maps_channels:
-        _read_stage_conv(node, 0, chain[0], units_in, channels_in, channels)
+        read_stage_conv(node, 0, chain[0], units_in, channels_in, channels)
     if last == 1:
-        _read_stage_end(node, 0, chain[1], chain[2], units_in * channels, layer.batch)
+        read_stage_end(node, 0, chain[1], chain[2], units_in * channels, layer.batch)
     if maps_units:
         check_transpose(node, chain[-4], units_in, channels)
-        _read_stage_conv(node, last, chain[-3], channels, units_in, units)
+        read_stage_conv(node, last, chain[-3], channels, units_in, units)
         check_transpose(node, chain[-2], channels, units)
-    _read_stage_end(node, last, chain[-1], node.record, units * channels, layer.batch)
+    read_stage_end(node, last, chain[-1], node.record, units * channels, layer.batch)
 
 
 def describe_block(record: Record) -> LayerDescription:
-    a = _describe_bottleneck(record.child("a"))
+    a = describe_bottleneck(record.child("a"))
     return described(record, windows=a.windows, units=a.units)
 
 
 def read_block(node: Node, layer: LayerDescription) -> None:
     (channels_in, channels, group_size), (units_in, units, groups) = layer.windows, layer.units
     across = replace(layer, windows=(units_in, units, group_size), units=(channels_in, channels, groups))
-    _read_bottleneck(node.child("a"), layer)
-    _read_bottleneck(node.child("b"), across)
+    read_bottleneck(node.child("a"), layer)
+    read_bottleneck(node.child("b"), across)
     check_transpose(node, node.record.child("before_b"), units_in, channels_in)
     check_transpose(node, node.record.child("after_b"), channels, units)
     read_residual(node.child("residual"), layer)
@@ -176,12 +202,14 @@ def _read_stfs(node: Node, layer: LayerDescription) -> None:
 SCHEMAS = {
     "Params": Schema(
         lambda record: described(record, count=record.size, activation=activation_of(record)),
-        lambda node, layer: _read_params(node, layer.count, layer.activation),
+        lambda node, layer: read_params(node, layer.count, layer.activation),
     ),
     "SpikeActivation": Schema(
         lambda record: described(record, count=record.size), lambda node, layer: read_spike(node, layer.count)
     ),
-    "SpikeResNeXtBottleneck": Schema(_describe_bottleneck, _read_bottleneck),
+    "SpikeConv": Schema(_describe_spike_conv, read_spike_conv),
+    "SpikeConvBlock": Schema(_describe_spike_conv_block, _read_spike_conv_block),
+    "SpikeResNeXtBottleneck": Schema(describe_bottleneck, read_bottleneck),
     "SpikeResNeXtResidual": Schema(_describe_residual, read_residual),
     "SpikeResNeXtBlock": Schema(describe_block, read_block),
     "STFS": Schema(_describe_stfs, _read_stfs),
