@@ -21,6 +21,15 @@ def records(case):
     return read_records(model(case))
 
 
+def trace(case):
+    with np.load(FIXTURES / f"{case}.npz") as file:
+        return dict(file)
+
+
+def children(snapshot, path):
+    return {key.removeprefix(f"{path}/").split("/")[0] for key in snapshot.flags if key.startswith(f"{path}/")}
+
+
 def load(data):
     return to_snapshot(parse(bytes(data), "model.nnw"), "model.nnw")
 

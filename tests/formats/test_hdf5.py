@@ -41,7 +41,7 @@ def saved(tmp_path):
     return tmp_path / "model.h5"
 
 
-@pytest.mark.parametrize("make", [example, lambda: Snapshot([]), lambda: read_nnw(model("flow/raft"))])
+@pytest.mark.parametrize("make", [example, lambda: Snapshot([]), lambda: read_nnw(model("flow/ev_mgrflownet"))])
 def test_round_trip(tmp_path, make):
     write_hdf5(tmp_path / "model.h5", make())
     assert plain(read_hdf5(tmp_path / "model.h5")) == plain(make())

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neuronet.description import Activation, LayerDescription, Optimization
 from neuronet.formats import read_nnw
-from tests.formats.support import CASES, FIXTURES, encode, load, model, records
+from neuronet.formats.nnw.grammar import LAYOUTS
+from neuronet.formats.nnw.parser import parse
+from tests.formats.support import CASES, FIXTURES, children, encode, load, model, records, trace
 
 USED_FIELDS = {
     "BaseOCL": "count activation",
@@ -59,15 +61,6 @@ USED_FIELDS = {
 }
 
 
-def trace(case):
-    with np.load(FIXTURES / f"{case}.npz") as file:
-        return dict(file)
-
-
-def children(snapshot, path):
-    return {key.removeprefix(f"{path}/").split("/")[0] for key in snapshot.flags if key.startswith(f"{path}/")}
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_descriptions_match_those_the_model_was_made_from(case):
     made_from = json.loads((FIXTURES / f"{case}.json").read_text())["layers"]
@@ -82,6 +75,17 @@ def test_descriptions_match_those_the_model_was_made_from(case):
 @pytest.mark.parametrize("case", CASES)
 def test_records_keep_every_byte(case):
     assert encode(records(case)) == model(case).read_bytes()
+
+
+def test_no_field_hides_one_of_its_parent():
+    assert [code for code, fields in LAYOUTS.items() if len(dict(fields)) != len(fields)] == []
+
+
+def test_records_are_views_of_the_file():
+    data = model("flow/ste_flownet").read_bytes()
+    for record in parse(data, "model.nnw").layers[1].walk():
+        buffers = [record.output, *(value for value in record.fields.values() if isinstance(value, np.ndarray))]
+        assert all(buffer.base is data for buffer in buffers)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -46,6 +46,13 @@ def test_the_2024_layout_is_recognised():
         load(data[: end - 4] + data[end:])
 
 
+def test_a_2024_lstm_is_recognised():
+    data = model("core/lstm").read_bytes()
+    start = data.index(records("core/lstm").layers[1].buffer("weights").tobytes()) - 16
+    with pytest.raises(NeuroNetError, match=r"layer 1, .*LSTM lacks .*December 2024"):
+        load(data[: start - 4] + data[start:])
+
+
 def test_no_model(tmp_path):
     (tmp_path / "bars.nnw").write_text("time,open,high,low,close\n" * 9)
     with pytest.raises(NeuroNetError, match=r"bars.nnw holds no .nnw model"):
@@ -93,6 +100,54 @@ def test_a_record_that_disagrees_with_its_description(alter, message):
     net = records("flow/raft")
     alter(net.layers[1])
     with pytest.raises(NeuroNetError, match=rf"model.nnw, layer 1, byte \d+: .*({message})"):
+        load(encode(net))
+
+
+def last_cross_attention(record):
+    return record.children("blocks")[4]
+
+
+@pytest.mark.parametrize(
+    ("case", "alter", "message"),
+    [
+        ("core/lstm", lambda r: r.fields.update(inputs=-1), "no weights yet. Run the net once"),
+        ("core/lstm", lambda r: r.fields.update(inputs=9), "weight count 544 where 576"),
+        ("core/concat_softmax", lambda r: r.fields.update(second=12), "no first input"),
+        ("spiking/spike_conv", lambda r: setattr(r.child("conv"), "activation", -1), "None where TANH"),
+        ("spiking/spike_conv_block", lambda r: r.child("conv").fields.update(step=3), "1/spike .* size 20 where 26"),
+        ("spiking/ssam", lambda r: r.fields.update(heads=3), "qkv/conv .* filters 24 where 36"),
+        ("spiking/ssam_resnext_block", lambda r: r.child("attention_b").fields.update(masked=1), "mask True"),
+        ("flow/ste_encoder", lambda r: r.children("flows").reverse(), "chain has 8 layers where 13"),
+        ("flow/ste_encoder", lambda r: r.children("stages").pop(), "stages has 7 layers where 8"),
+        ("flow/ste_flownet", lambda r: r.fields.update(stages=r.children("stages")[:7]), "stage count 2 where 3"),
+        ("flow/ste_flownet", lambda r: r.children("sides").pop(), "sides has 3 layers where 4"),
+        ("flow/fere_net", lambda r: r.children("cells").reverse(), "no SpikeSTConvGRU at position 0"),
+        ("flow/ev_mgrflownet", lambda r: r.children("decoder")[-1].fields.update(samples=7), "1/norm .* batch 7"),
+        ("agent/attention_pooling", lambda r: r.children("gate")[2].fields.update(heads=1), "soft-max of shape"),
+        ("agent/self_attention", lambda r: setattr(r.child("value"), "activation", 4), "GELU where None"),
+        ("agent/self_attention", lambda r: setattr(r.children("content")[0], "outgoing", None), "lacks its weights"),
+        ("agent/cross_dmh_attention", lambda r: last_cross_attention(r).fields.update(context_units=4), "4 where 5"),
+        ("agent/cross_dmh_attention", lambda r: r.children("blocks").pop(), "blocks has 5 layers where 3"),
+        ("agent/mh_conv", lambda r: r.fields.update(groups=10), "groups 10 where 9"),
+        ("agent/mh_feed_forward", lambda r: r.child("second").fields.update(groups=2), "second .* groups 2 where 4"),
+    ],
+)
+def test_each_family_checks_its_records(case, alter, message):
+    net = records(case)
+    alter(net.layers[1])
+    with pytest.raises(NeuroNetError, match=rf"model.nnw, layer 1, byte \d+: .*{message}"):
+        load(encode(net))
+
+
+def test_a_decoder_needs_an_encoder_that_fits():
+    net = records("flow/ste_decoder")
+    del net.layers[1]
+    with pytest.raises(NeuroNetError, match=r"layer 1, .*no STEFlowNetEncoder before it"):
+        load(encode(net))
+    net = records("flow/ste_decoder")
+    net.layers[2] = records("flow/ste_flownet").layers[1]
+    net.layers[2].code = type_code("STEFlowNetDecoder")
+    with pytest.raises(NeuroNetError, match=r"layer 2, .*stage count 3 where 2"):
         load(encode(net))
 
 
