@@ -1,12 +1,11 @@
 """One time step of the oracle: its storage, and the layers that all others are made of.
 
-Every tensor has the streams on axis 0. The formulas run on NumPy for values and on jax.numpy for gradients.
+Every tensor has the streams on axis 0. The formulas use `xp`, which is NumPy or jax.numpy.
 """
 
 from dataclasses import dataclass
 from itertools import accumulate
 
-import jax
 import numpy as np
 
 NONE, TANH, SIGMOID, LRELU, SOFTPLUS, GELU, MINUS_SOFTPLUS, ELU = range(-1, 7)
@@ -21,27 +20,29 @@ class Settings:
     surrogate_width: float | None
     stfs_views: bool
     loaded: bool
+    neck_batches: dict
     cleared: bool = False
 
 
 class Step:
     """Reads `arrays` and `state`, and collects their successors in `next_arrays` and `next_state`.
 
-    State that is read for the first time is added to `state`, with its initial value.
+    State that is read for the first time is added to `state`, with its initial value. `constant` stops a
+    gradient.
     """
 
-    def __init__(self, xp, settings, arrays, state):
-        self.xp, self.settings, self.quirks = xp, settings, settings.quirks
+    def __init__(self, xp, constant, settings, arrays, state):
+        self.xp, self.constant, self.settings, self.quirks = xp, constant, settings, settings.quirks
         self.state, self.next_state = state, {}
         self.next_arrays = dict(arrays)
         self.batch = None  # the Norm window of the top-level layer that is running
+        self.second = None  # the net's second input
+        self.encoded = {}  # the stage outputs of each encoder, from its latest application
+        self._missed = set()
         self.extra_objective = 0.0
         self.threshold_margin = self.window_margin = np.inf
 
     # Storage and modes
-
-    def constant(self, x):
-        return x if self.xp is np else jax.lax.stop_gradient(x)
 
     def with_gradient_of(self, value, surrogate):
         return self.constant(value) + (surrogate - self.constant(surrogate))
@@ -55,7 +56,11 @@ class Step:
     def carried(self, path, shape, initial=0.0):
         if path in self.next_state:
             return self.next_state[path]
-        return self.state.setdefault(path, np.full(shape, initial))
+        return self.state.setdefault(path, np.full(shape, initial)).reshape(shape)
+
+    def hidden(self, path, x, width):
+        """A recurrent state with a row of `width` for each row of x."""
+        return self.carried(path, (*x.shape[:2], width), float(self.starts_with_ones()))
 
     def carry(self, path, value):
         self.next_state[path] = self.constant(value)
@@ -64,12 +69,18 @@ class Step:
     def starts_with_ones(self):
         return "ones_state" in self.quirks and not self.settings.cleared
 
-    def trains(self, path, live=False):
-        """A layer without a flag of its own follows its owner, unless the library's switch misses it (`live`)."""
+    def missed(self, path):
+        """Marks, and returns, the path of a layer that the library's switch to eval mode does not reach."""
+        if "live_norms" in self.quirks:
+            self._missed.add(path)
+        return path
+
+    def trains(self, path):
+        """A layer without a flag of its own follows its owner, unless it is missed."""
         flags = self.settings.flags
-        if live and "live_norms" in self.quirks and path not in flags:
-            return True
         while path and path not in flags:
+            if path in self._missed:
+                return True
             path = path.rpartition("/")[0]
         return bool(flags.get(path, self.settings.training))
 
@@ -78,13 +89,21 @@ class Step:
     def finite(self, x, otherwise=0.0):
         return self.xp.where(self.xp.isfinite(x), x, otherwise) if "sanitize" in self.quirks else x
 
-    def fit(self, x, length):
-        """Cuts or zero-pads the last axis."""
-        missing = max(0, length - x.shape[-1])
-        return self.xp.pad(x[..., :length], [(0, 0)] * (x.ndim - 1) + [(0, missing)])
+    def fit(self, x, length, fill=0.0):
+        """Cuts or pads the last axis."""
+        missing = length - x.shape[-1]
+        return self.join(x, np.full((*x.shape[:-1], missing), fill)) if missing > 0 else x[..., :length]
 
-    def read_as(self, x, *shape):
-        return self.fit(flat(x), int(np.prod(shape))).reshape(len(x), *shape)
+    def read_as(self, x, *shape, fill=0.0):
+        return self.fit(flat(x), int(np.prod(shape)), fill).reshape(len(x), *shape)
+
+    def truncate(self, x, size):
+        """x after passing through a buffer of only `size` values."""
+        return self.read_as(flat(x)[:, :size], *x.shape[1:])
+
+    def gather(self, x, positions):
+        """Indexes the last axis, which reads as 0 past its end."""
+        return self.fit(x, positions.max() + 1)[..., positions]
 
     def join(self, *parts):
         return self.xp.concatenate(parts, -1)
@@ -107,6 +126,21 @@ class Step:
         }
         return functions[code](self.finite(z))
 
+    def softmax(self, x):
+        xp, x = self.xp, self.finite(x, -np.inf)
+        largest = self.finite(self.constant(x).max(-1, keepdims=True))
+        powers = xp.exp(x - largest)
+        total = powers.sum(-1, keepdims=True)
+        return powers / xp.where(total == 0, 1.0, total)
+
+    def max_pool(self, x, positions):
+        """The largest of each row of `positions` that lies inside x. Every tie gets the whole gradient."""
+        windows, inside = self.gather(x, positions), positions < x.shape[1]
+        inside[:, 0] = True  # a window wholly outside reads a 0
+        largest = self.xp.where(inside, self.constant(windows), -np.inf).max(-1)
+        ties = inside & (windows == largest[..., None])
+        return self.with_gradient_of(largest, self.xp.where(ties, windows, 0.0).sum(-1))
+
     def row_norm(self, x):
         xp, clean = self.xp, self.finite(x)
         centred = clean - clean.mean(-1, keepdims=True)
@@ -121,12 +155,13 @@ class Step:
         written = np.arange(flat(a).shape[1]).reshape(a.shape[1:]) // 4 % 2 == 0
         return self.xp.where(written, a * b, 1.0)
 
-    def join_three(self, a, b, c):
+    def join_many(self, a, b, c, d=None):
+        joined = self.join(a, b, c) if d is None else self.join(a, b, c, d)
         if "concat" not in self.quirks:
-            return self.join(a, b, c)
-        # The library appends a fourth part, which displaces every row after the first.
-        too_long = self.join(a, b, c, self.read_as(a, *c.shape[1:]))
-        return self.read_as(too_long, a.shape[1], a.shape[2] + b.shape[2] + c.shape[2])
+            return joined
+        # The library always writes a fourth part, as wide as the third, into a buffer that starts as ones.
+        written = self.join(a, b, c, self.read_as(a if d is None else d, *c.shape[1:]))
+        return self.read_as(written, *joined.shape[1:], fill=1.0)
 
     def stack(self, path, x, depth):
         """The stack [V, depth, D] that x [V, D] is about to enter."""
@@ -149,7 +184,7 @@ class Step:
     def conv(self, path, windows, activation):
         """[V, U, W] -> [V, U, F], by the weights of the first V variables."""
         weight, bias = (array[: windows.shape[1]] for array in self.weights(path))
-        return self.activate(activation, self.xp.einsum("svuw,vfw->svuf", self.finite(windows), weight) + bias[:, None])
+        return self.activate(activation, self.finite(windows) @ transpose(weight) + bias[:, None])
 
     def lin(self, path, x, activation):
         """[rows, W] -> [rows, F]."""
@@ -164,14 +199,14 @@ class Step:
 
     # Norm
 
-    def norm(self, path, x, activation=NONE, *, epsilon=None, live=False, noise=None):
+    def norm(self, path, x, activation=NONE, *, epsilon=None, noise=None):
         """Normalises each element over time. `noise` [n + 1] selects the noisy variant."""
         holds = "norm_start" in self.quirks and f"{path}/held" in self.next_arrays
         held = self.xp.broadcast_to(self.array(f"{path}/held"), flat(x).shape) if holds else None
         if self.batch <= 1:
             return held.reshape(x.shape) if holds else x
         epsilon = self.settings.epsilon if epsilon is None else epsilon
-        if not self.trains(path, live):
+        if not self.trains(path):
             return self._rescale(path, self._normalise_frozen(path, flat(x), epsilon), activation).reshape(x.shape)
 
         z, statistics = self._normalise_running(path, flat(x), epsilon, noise)
@@ -223,23 +258,26 @@ class Step:
         return self.next_arrays.get(f"{path}/cache", np.ones(value.shape))
 
     def spike(self, path, x):
-        xp, width = self.xp, self.settings.surrogate_width
         theta = self.finite(self.params(f"{path}/threshold", SOFTPLUS, self.trains(path)))
         gate = self.finite(self.params(f"{path}/gate", SIGMOID, self.trains(path)), 0.5)
         u = gate * self.finite(flat(x)) + (1 - gate) * self.carried(f"{path}/membrane", flat(x).shape)
-        spikes = xp.where(xp.abs(u) >= theta, xp.sign(u), 0.0)
+        spikes = self.fire(u, theta)
         self.carry(f"{path}/membrane", u - spikes * theta)
+        return spikes.reshape(x.shape)
 
-        distance = xp.abs(xp.abs(u) - theta)
+    def fire(self, u, theta):
+        xp, width = self.xp, self.settings.surrogate_width
+        spikes = xp.where(xp.abs(u) >= theta, xp.sign(u), 0.0)
+        distance = self.constant(xp.abs(xp.abs(u) - theta))
         self.threshold_margin = xp.minimum(self.threshold_margin, distance.min())
         surrogate = u - xp.sign(u) * theta
         if width is not None:
             self.window_margin = xp.minimum(self.window_margin, xp.abs(distance - width).min())
             surrogate = xp.where(distance < width, surrogate, 0.0)
-        return self.with_gradient_of(spikes, surrogate).reshape(x.shape)
+        return self.with_gradient_of(spikes, surrogate)
 
-    def norm_spike(self, path, x, live=False):
-        return self.spike(f"{path}/spike", self.norm(f"{path}/norm", x, live=live))
+    def norm_spike(self, path, x):
+        return self.spike(f"{path}/spike", self.norm(f"{path}/norm", x))
 
 
 def flat(x):
