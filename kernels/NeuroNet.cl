@@ -10,6 +10,7 @@
 #include "activation.cl"
 #include "map.cl"
 #include "neuron.cl"
+#include "gru.cl"
 #include "rows.cl"
 #include "gather.cl"
 #include "stack.cl"

@@ -20,12 +20,14 @@
 #define CHAIN const global
 #define SHARED private
 #define SYNC()
+#define UNROLL_ON_GPU
 #else
 // A GPU work-group: many scalar work-items that share a copy of their operation.
 #define OUTLINE INLINE
 #define CHAIN const local
 #define SHARED local
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define UNROLL_ON_GPU _Pragma("unroll 4")  // so that several loads are in flight
 #endif
 
 // Where a body finds its operation.

@@ -5,14 +5,14 @@
 #define ARGUMENTS const global int *operations, const global Task *tasks, volatile global int *counters, BUFFER_ARGUMENTS
 
 #if LANES == 1
-#define SET_UP(scratch_floats)                    \
+#define SET_UP(chain_words, scratch_floats)       \
     global float *buffers[] = {0, BUFFER_NAMES};  \
     Place at = {buffers, 0, get_global_offset(2), 0};
 #define FETCH(task) const global int *chain = operations + (task).start;
 #else
-#define SET_UP(scratch_floats)                                           \
+#define SET_UP(chain_words, scratch_floats)                              \
     global float *local buffers[SLOTS + 1];                              \
-    local int chain[CHAIN_WORDS];                                        \
+    local int chain[chain_words];                                        \
     local float4 scratch[(scratch_floats) / 4];                          \
     Place at = {buffers, (local float *)scratch, get_global_offset(2), get_local_id(0)}; \
     if (at.lane == 0) { buffers[0] = 0; SHARE_BUFFERS }
@@ -51,7 +51,7 @@ INLINE void run_task(CHAIN int *chain, const Task *task, Place at) {
 
 // Independent tasks, one for each work-group.
 KERNEL level(ARGUMENTS) {
-    SET_UP(4 * LANES)
+    SET_UP(CHAIN_WORDS, 4 * LANES)
     const Task task = tasks[get_global_offset(1) - 1 + get_group_id(0)];
     FETCH(task)
     run_task(chain, &task, at);
@@ -60,7 +60,7 @@ KERNEL level(ARGUMENTS) {
 #if LANES > 1 && !defined(BAKED)
 // Large products have a kernel of their own, since a kernel pays for the registers of its hungriest body.
 KERNEL products(ARGUMENTS) {
-    SET_UP(STAGED_SCRATCH)
+    SET_UP(sizeof(Product) / 4, STAGED_SCRATCH)
     const global Task *task = tasks + get_global_offset(1) - 1 + get_group_id(0);
     FETCH(*task)
     TABLE Product *op = (TABLE Product *)chain;
@@ -111,7 +111,7 @@ INLINE void count_done(volatile global int *counters) {
 // `after` only on a device that passed its self-test. It cannot deadlock, however few groups are resident:
 // whatever a task waits for has been taken by a group that is already running.
 KERNEL queue(ARGUMENTS) {
-    SET_UP(4 * LANES)
+    SET_UP(CHAIN_WORDS, 4 * LANES)
     SHARED int taken;
     tasks += get_global_offset(1) - 1;
     const int count = tasks->count, total = count * tasks->rounds, first_bar = at.bar;

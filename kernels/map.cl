@@ -14,6 +14,8 @@ INLINE vec map_value(TABLE Map *op, const vec a, const vec b, const vec c) {
     case FUNCTION_LIMITED_SLOPE: return limited_gradient(a, b, op->activation, op->p);
     case FUNCTION_NOISE: return root(kept_share(c)) * a + root(0.01f * c) * magnitude(b) * sign_of(a);
     case FUNCTION_NOISE_SLOPE: return root(kept_share(b)) * a;
+    case FUNCTION_EXPONENTIAL: return exp_of(within(a, 87.0f));
+    case FUNCTION_RATIO: return b == 0.0f ? (vec)(0.0f) : a / b;
     case FUNCTION_COUNT: return at_most(a + op->shift, op->p);
     default: return a + op->shift < op->p ? a + op->shift : a + op->shift - op->p;  // FUNCTION_WRAP
     }

@@ -1,5 +1,6 @@
-// neuron: sum, SoftPlus, Norm and Spike, each optional. A lane owns its elements and loops over bars and streams.
-// All operands have one dense layout, so an element is a single offset.
+// neuron: sum, SoftPlus, Norm and Spike, each optional. A Spike with no membrane fires on its input itself.
+// A lane owns its elements and loops over bars and streams. All operands have one dense layout,
+// so an element is a single offset.
 
 // Samples are taken BATCH at a time, so that their loads and their polynomials overlap.
 #define IN_BATCHES(count, call)                                \
@@ -13,30 +14,25 @@
 typedef struct {
     global float *x, *x2, *x3, *y, *membrane;
     int finite;
-    bool normalises;
+    bool normalises, fires;
     vec mean, inverse, gamma, beta, threshold, gate;
 } Cell;
 
 // Neuron and NeuronGradient name these operands alike.
-#define READ_CELL(cell, c)                                                                  \
-    Cell cell = {DATA(op->x), DATA(op->x2), DATA(op->x3), DATA(op->y), DATA(op->membrane), op->finite, \
-                 HAS(op->mean) || HAS(op->gamma), 0.0f, 1.0f, 1.0f, 0.0f, 0.0f, 0.0f};      \
-    vec variance = 1.0f;                                                                    \
-    if (HAS(op->mean)) {                                                                    \
-        cell.mean = VEC(DATA(op->mean) + c);                                                \
-        variance = VEC(DATA(op->variance) + c);                                             \
-        cell.inverse = inverse_deviation(variance, op->epsilon);                            \
-    }                                                                                       \
-    if (HAS(op->gamma)) {                                                                   \
-        cell.gamma = VEC(DATA(op->gamma) + c);                                              \
-        cell.beta = VEC(DATA(op->beta) + c);                                                \
-    }                                                                                       \
-    if (cell.membrane) {                                                                    \
-        cell.threshold = VEC(DATA(op->threshold) + c);                                      \
-        cell.gate = VEC(DATA(op->gate) + c);                                                \
-        if (op->raw_threshold) cell.threshold = softplus(cell.threshold);                   \
-        if (op->raw_gate) cell.gate = sigmoid(cell.gate);                                   \
-    }
+#define READ_CELL(cell, c)                                                                               \
+    Cell cell = {DATA(op->x), DATA(op->x2), DATA(op->x3), DATA(op->y), DATA(op->membrane), op->finite,   \
+                 HAS(op->mean) || HAS(op->gamma), HAS(op->threshold), 0.0f, 1.0f, 1.0f, 0.0f, 0.0f, 1.0f}; \
+    vec variance = 1.0f;                                                                                 \
+    if (HAS(op->mean)) {                                                                                 \
+        cell.mean = VEC(DATA(op->mean) + c);                                                             \
+        variance = VEC(DATA(op->variance) + c);                                                          \
+        cell.inverse = inverse_deviation(variance, op->epsilon);                                         \
+    }                                                                                                    \
+    if (HAS(op->gamma)) cell.gamma = VEC(DATA(op->gamma) + c), cell.beta = VEC(DATA(op->beta) + c);      \
+    if (cell.fires) cell.threshold = VEC(DATA(op->threshold) + c);                                       \
+    if (cell.membrane) cell.gate = VEC(DATA(op->gate) + c);                                              \
+    if (op->raw_threshold) cell.threshold = cell.membrane ? softplus(cell.threshold) : sigmoid(cell.threshold); \
+    if (op->raw_gate) cell.gate = sigmoid(cell.gate);
 
 INLINE vec usable(const vec variance) { return variance <= 0.0f ? (vec)(1.0f) : variance; }
 INLINE vec inverse_deviation(const vec variance, const float epsilon) { return inverse_root(usable(variance) + epsilon); }
@@ -92,14 +88,15 @@ INLINE void respond(const Cell *cell, const int i, const int step, const bool so
     read_inputs(v, cell, i, step, soft, keep, n);
     if (cell->normalises) EACH(j) v[j] = (v[j] - cell->mean) * (cell->inverse * cell->gamma) + cell->beta;
     if (cell->finite) EACH(j) v[j] = finite_part(v[j]);
-    if (cell->membrane) EACH(j) {
-        const vec u = (1.0f - cell->gate) * (carried ? *carried : before[j]) + cell->gate * v[j];
+    if (cell->membrane) EACH(j) v[j] *= cell->gate;
+    if (cell->fires) EACH(j) {
+        const vec u = cell->membrane ? (1.0f - cell->gate) * (carried ? *carried : before[j]) + v[j] : v[j];
         const ivec sign = as_ivec(u) & INT_MIN;
         const ivec fires = magnitude(u) >= at_least(cell->threshold, FLT_MIN);  // 0 never fires
         v[j] = fires ? as_vec(sign | as_ivec((vec)(1.0f))) : (vec)(0.0f);
         const vec rest = fires ? u - as_vec(sign ^ as_ivec(cell->threshold)) : u;
         if (carried) *carried = rest;
-        else VEC(cell->membrane + own + j * step) = rest;
+        else if (cell->membrane) VEC(cell->membrane + own + j * step) = rest;
     }
     EACH(j) VEC(cell->y + i + j * step) = v[j];
 }
@@ -148,21 +145,20 @@ typedef struct { vec gamma, beta, normalised, threshold, gate; } Totals;
 // Back through Spike and through Norm with its statistics held. The membrane before firing is rebuilt from
 // the spike and the remainder, so the forward pass saves nothing.
 INLINE void back_through_cell(Totals *sum, const Cell *cell, const global float *dy, global float *dx, const int i,
-                              const int step, const float width, const int n) {
+                              const int step, const float width, const float gain, const int n) {
     vec h[BATCH], g[BATCH];
     read_sums(h, cell, i, step, n);
     read_batch(g, dy + i, step, n);
     EACH(j) h[j] = (h[j] - cell->mean) * cell->inverse;
-    if (cell->membrane) {
+    if (cell->fires) {
         vec spike[BATCH], rest[BATCH];
-        read_batch(spike, cell->y + i, step, n);
-        read_batch(rest, cell->membrane + i, step, n);
+        if (cell->membrane) read_batch(spike, cell->y + i, step, n), read_batch(rest, cell->membrane + i, step, n);
         EACH(j) {
-            const vec u = rest[j] + spike[j] * cell->threshold;
-            g[j] = magnitude(magnitude(u) - cell->threshold) < width ? g[j] : (vec)(0.0f);
+            const vec x = h[j] * cell->gamma + cell->beta, u = cell->membrane ? rest[j] + spike[j] * cell->threshold : x;
+            g[j] = magnitude(magnitude(u) - cell->threshold) < width ? gain * g[j] : (vec)(0.0f);
             sum->threshold -= sign_of(u) * g[j];
             g[j] *= cell->gate;
-            sum->gate += g[j] * (h[j] * cell->gamma + cell->beta - u);  // holds the sigmoid's slope already
+            sum->gate += g[j] * (x - u);  // holds the sigmoid's slope already
         }
     }
     EACH(j) {
@@ -187,21 +183,25 @@ BODY(neuron_gradient, NeuronGradient) {
     const int step = op->dx.s, streams = op->streams;
     const global float *dy = DATA(op->dy);
     global float *dx = DATA(op->dx);
-    const float share = op->learns ? 1.0f / *DATA(op->count) : 0.0f, width = op->width, limit = op->limit;
+    const float share = op->learns ? 1.0f / *DATA(op->count) : 0.0f;
+    const float width = op->width, gain = op->gain, limit = op->limit;
     const bool soft = op->soft;
     FOR_COLUMNS(c) {
         READ_CELL(cell, c)
         Totals sum = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        IN_BATCHES(streams, back_through_cell(&sum, &cell, dy, dx, c + t * step, step, width, n))
+        IN_BATCHES(streams, back_through_cell(&sum, &cell, dy, dx, c + t * step, step, width, gain, n))
         const vec scale = cell.gamma * cell.inverse * share;
         const vec level = scale * (sum.beta - share * sum.normalised * sum.gamma);
         const vec tilt = scale * sum.gamma * cell.inverse;
-        IN_BATCHES(streams, back_through_input(&cell, dx, c + t * step, step, level, tilt, soft, limit, n))
+        if (op->learns || soft || limit < INFINITY)
+            IN_BATCHES(streams, back_through_input(&cell, dx, c + t * step, step, level, tilt, soft, limit, n))
         if (HAS(op->dgamma)) {
             VEC(DATA(op->dgamma) + c) = sum.gamma;
             VEC(DATA(op->dbeta) + c) = sum.beta;
         }
-        if (HAS(op->dthreshold)) VEC(DATA(op->dthreshold) + c) = sum.threshold * softplus_slope(cell.threshold);
+        if (HAS(op->dthreshold))
+            VEC(DATA(op->dthreshold) + c) =
+                sum.threshold * (cell.membrane ? softplus_slope(cell.threshold) : cell.threshold * (1.0f - cell.threshold));
         if (HAS(op->dgate)) VEC(DATA(op->dgate) + c) = sum.gate;
     }
 }

@@ -1,34 +1,85 @@
-// rows: each lane normalises whole rows. The box's columns count rows; k runs along one.
+// rows: functions of a whole row. The box's columns count rows, so vectors and lanes take rows side by side;
+// k runs along one. With `dy`, the result is the function's gradient instead.
+
+typedef struct { const global float *p; int along, across, count; } Row;
+#define ROW(name, operand) const Row name = {DATA(operand) + INDEX(operand), (operand).k, (operand).c, box.c1 - c}
+#define AT(row) load((row)->p + k * (row)->along, (row)->across, (row)->count)
+#define PUT(row, v) store((global float *)(row)->p + k * (row)->along, (row)->across, (row)->count, v)
+#define ALONG_ROW UNROLL_ON_GPU for (int k = 0; k < op->length; k++)
 
 // A row loses its mean, and is divided by its deviation, or by its variance, only where that exceeds 1.
-// With `dy`, the result is the gradient of that instead.
+INLINE void normalize_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *out) {
+    const bool by_variance = op->function == ROWFUNCTION_NORMALIZE_BY_VARIANCE;
+    const float length = op->length, degrees = length > 1.0f ? length - 1.0f : 1.0f;
+    vec mean = 0.0f, variance = 0.0f, level = 0.0f, tilt = 0.0f;
+    ALONG_ROW mean += AT(x);
+    mean /= length;
+    ALONG_ROW {
+        const vec d = AT(x) - mean;
+        variance += d * d;
+    }
+    variance /= degrees;
+    const vec factor = variance <= 1.0f ? (vec)(1.0f) : by_variance ? 1.0f / variance : inverse_root(variance);
+    if (!HAS(op->dy)) {
+        ALONG_ROW PUT(out, (AT(x) - mean) * factor);
+        return;
+    }
+    ALONG_ROW {
+        const vec g = AT(dy);
+        level += g;
+        tilt += g * (AT(x) - mean);
+    }
+    tilt = variance <= 1.0f ? (vec)(0.0f) : tilt * (by_variance ? 2.0f : 1.0f) / (variance * degrees);
+    ALONG_ROW PUT(out, factor * (AT(dy) - level / length - tilt * (AT(x) - mean)));
+}
+
+// Of scale * x, with `diagonal` added where k is the row's own number. A masked row takes only k from there on.
+// The gradient is given the soft-max itself as x.
+INLINE void softmax_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *out, const vec diagonal, const int c) {
+    const float scale = op->scale;
+    if (HAS(op->dy)) {
+        vec level = 0.0f;
+        ALONG_ROW level += AT(x) * AT(dy);
+        ALONG_ROW PUT(out, scale * AT(x) * (AT(dy) - level));
+        return;
+    }
+    Parts numbers;
+    UNROLL for (int i = 0; i < VECTOR; i++) numbers.part[i] = c + i;
+    const vec own = numbers.all, first = op->masked ? own : (vec)(0.0f);
+#define SCORE (scale * AT(x) + (own == (float)k ? diagonal : (vec)(0.0f)))
+    vec most = -FLT_MAX, sum = 0.0f;
+    ALONG_ROW most = first <= (float)k ? at_least(SCORE, most) : most;
+    ALONG_ROW {
+        const vec d = SCORE - most;  // below -80 a weight is nothing beside the largest, which is 1
+        const vec e = (first > (float)k) | (d < -80.0f) ? (vec)(0.0f) : exp_of(within(d, 80.0f));
+        sum += e;
+        PUT(out, e);
+    }
+#undef SCORE
+    sum = 1.0f / sum;
+    ALONG_ROW PUT(out, AT(out) * sum);
+}
+
+// One value for each row. Every tie gets the whole gradient.
+INLINE void maximum_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *out) {
+    vec most = -FLT_MAX;
+    ALONG_ROW most = at_least(AT(x), most);
+    if (HAS(op->dy)) {
+        ALONG_ROW PUT(out, AT(x) == most ? AT(dy) : (vec)(0.0f));
+    } else {
+        const int k = 0;
+        PUT(out, most);
+    }
+}
+
 BODY(rows, Rows) {
-    const global float *input = DATA(op->x), *gradient = DATA(op->dy);
-    global float *output = DATA(op->out);
-    const int length = op->length, along = op->x.k;
-    const float degrees = length > 1 ? length - 1 : 1;
-    FOR_BOX(1) {
-        const global float *x = input + INDEX(op->x);
-        global float *out = output + INDEX(op->out);
-        float mean = 0.0f, variance = 0.0f;
-        for (int k = 0; k < length; k++) mean += x[k * along];
-        mean /= length;
-        for (int k = 0; k < length; k++) variance += (x[k * along] - mean) * (x[k * along] - mean);
-        variance /= degrees;
-        const float factor = variance <= 1.0f ? 1.0f : op->by_variance ? 1.0f / variance : rsqrt(variance);
-        if (!gradient) {
-            for (int k = 0; k < length; k++) out[k * op->out.k] = (x[k * along] - mean) * factor;
-            continue;
-        }
-        const global float *dy = gradient + INDEX(op->dy);
-        float level = 0.0f, tilt = 0.0f;
-        for (int k = 0; k < length; k++) {
-            level += dy[k * op->dy.k];
-            tilt += dy[k * op->dy.k] * (x[k * along] - mean);
-        }
-        level /= length;
-        tilt = variance <= 1.0f ? 0.0f : tilt * (op->by_variance ? 2.0f : 1.0f) / (variance * degrees);
-        for (int k = 0; k < length; k++)
-            out[k * op->out.k] = factor * (dy[k * op->dy.k] - level - tilt * (x[k * along] - mean));
+    FOR_BOX(VECTOR) {
+        ROW(x, op->x);
+        ROW(dy, op->dy);
+        ROW(out, op->out);
+        if (op->function == ROWFUNCTION_SOFTMAX)
+            softmax_row(op, &x, &dy, &out, HAS(op->diagonal) ? LOAD(DATA(op->diagonal), op->diagonal) : (vec)(0.0f), c);
+        else if (op->function == ROWFUNCTION_MAXIMUM) maximum_row(op, &x, &dy, &out);
+        else normalize_row(op, &x, &dy, &out);
     }
 }

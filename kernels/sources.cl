@@ -12,6 +12,16 @@ INLINE uint random_bits(const uint key, const uint counter) { return scramble(ke
 // In (0, 1).
 INLINE float uniform(const uint key, const uint counter) { return ((random_bits(key, counter) >> 9) + 0.5f) * 0x1p-23f; }
 
+// Where i goes in a random order of `length` things: a Feistel network, applied until it lands inside.
+INLINE uint shuffled(const uint key, uint i, const uint length) {
+    const uint bits = (33 - clz(length)) / 2, low = (1u << bits) - 1;
+    do
+        for (uint turn = 0; turn < 8; turn++)
+            i = (i & low) << bits | ((i >> bits) ^ (random_bits(key, (i & low) * 8 + turn) & low));
+    while (i >= length);
+    return i;
+}
+
 // `clock` holds the net's seed and the number of the block's first bar.
 BODY(draw, Draw) {
     const global uint *clock = (const global uint *)DATA(op->clock);
@@ -24,6 +34,7 @@ BODY(draw, Draw) {
         if (op->distribution == DISTRIBUTION_UNIFORM) v = uniform(key, c);
         else if (op->distribution == DISTRIBUTION_NORMAL)
             v = sqrt(-2.0f * log(uniform(key, 2 * c))) * cospi(2.0f * uniform(key, 2 * c + 1));
+        else if (op->distribution == DISTRIBUTION_KEEP) v = shuffled(key, c, length) >= op->zeros;
         else  // a mask: half as many picks as positions, which may repeat
             for (int pick = 0; pick < length / 2; pick++) v = mul_hi(random_bits(key, pick), (uint)length) == c ? 1.0f : v;
         out[INDEX(op->out)] = v;

@@ -1,5 +1,7 @@
 // update: one optimiser step on a whole parameter. Gradients point at the target, so steps are added.
 // `rates` holds the plain rate and Adam's bias-corrected one.
+//
+// A gradient too large to square, or not a number, counts as 0 and leaves the parameter's `number` in `fault`.
 
 BODY(update, Update) {
     global float *weights = DATA(op->weight), *first = DATA(op->first), *second = DATA(op->second);
@@ -7,9 +9,13 @@ BODY(update, Update) {
     const float rate = op->speed * rates[op->corrected], kept = 1.0f - op->decay * rates[0];
     const float scale = op->scale, pull = op->pull, clip = op->clip, least = op->least, epsilon = op->epsilon;
     const float l1 = op->l1, l2 = op->l2;
+    Parts faults;
+    faults.all = 0.0f;
     FOR_COLUMNS(c) {
-        const vec w = VEC(weights + c);
-        const vec g = within(scale * VEC(gradient + c) - pull * w, clip);
+        const vec w = VEC(weights + c), raw = scale * load(gradient + c, 1, box.c1 - c) - pull * w;
+        const ivec is_sound = magnitude(raw) < 1e18f;
+        const vec g = is_sound ? within(raw, clip) : (vec)(0.0f);
+        faults.all = is_sound ? faults.all : (vec)(1.0f);
         vec step;
         if (second) {
             const vec m = 0.9f * VEC(first + c) + (1.0f - 0.9f) * g;
@@ -23,4 +29,7 @@ BODY(update, Update) {
         }
         VEC(weights + c) = kept * w + step;
     }
+    bool failed = false;
+    UNROLL for (int i = 0; i < VECTOR; i++) failed |= faults.part[i] != 0.0f;
+    if (failed && HAS(op->fault)) atomic_max((volatile global int *)DATA(op->fault), op->number);
 }

@@ -2,12 +2,33 @@
 
 from typing import TYPE_CHECKING, Any
 
+from neuronet import ops
+from neuronet.checking import check_gradients
 from neuronet.description import Activation, LayerDescription, Optimization
 from neuronet.device.context import Context
-from neuronet.errors import NeuroNetError
-from neuronet.layers import CLayer, Layer
+from neuronet.device.tensor import Tensor
+from neuronet.errors import Diverged, NeuroNetError
+from neuronet.layers import CLayer, Layer, Setup, Source, builder
+from neuronet.layers.base import Call
+from neuronet.layers.basic import Linear
+from neuronet.layers.mql5_ops import (
+    Concat,
+    DeActivation,
+    DeConcat,
+    ElementMult,
+    ElementMultGrad,
+    GateElementMult,
+    GateElementMultGrad,
+    MatMul,
+    MatMulGrad,
+    SumAndNormalize,
+    SumAndNormalizeGrad,
+)
+from neuronet.layers.neurons import Norm, Spike
 from neuronet.layers.quirks import QUIRKS
 from neuronet.net import Net
+from neuronet.ops import Parameter, State
+from neuronet.ops.kernel import Kernel
 from neuronet.presets import preset
 from neuronet.settings import Training
 
@@ -18,13 +39,38 @@ __all__ = [
     "QUIRKS",
     "Activation",
     "CLayer",
+    "Call",
+    "Concat",
     "Context",
+    "DeActivation",
+    "DeConcat",
+    "Diverged",
+    "ElementMult",
+    "ElementMultGrad",
+    "GateElementMult",
+    "GateElementMultGrad",
+    "Kernel",
     "Layer",
     "LayerDescription",
+    "Linear",
+    "MatMul",
+    "MatMulGrad",
     "Net",
     "NeuroNetError",
+    "Norm",
     "Optimization",
+    "Parameter",
+    "Setup",
+    "Source",
+    "Spike",
+    "State",
+    "SumAndNormalize",
+    "SumAndNormalizeGrad",
+    "Tensor",
     "Training",
+    "builder",
+    "check_gradients",
+    "ops",
     "preset",
     "read_bars",
 ]

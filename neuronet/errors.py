@@ -8,6 +8,10 @@ class NeuroNetError(Exception):
     """Bad input or an unusable device. The message names the cause and the remedy."""
 
 
+class Diverged(NeuroNetError):
+    """Training has met numbers that are not finite."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice to a mistyped word, or lists the choices."""
     by_lower = {choice.lower(): choice for choice in choices}

@@ -1,31 +1,26 @@
 """A net's layers, and the device memory that holds what they have learned and remember."""
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuronet.description import LayerDescription, Optimization
+from neuronet.building import Design, build_layers
+from neuronet.description import LayerDescription
 from neuronet.device.arena import Arena
 from neuronet.device.context import Context
-from neuronet.device.tensor import Floats
+from neuronet.device.tensor import Axes, Floats, Tensor
 from neuronet.errors import NeuroNetError, suggestion
 from neuronet.inputs import as_floats
-from neuronet.layers import CLayer, Layer, Setup, Source
-from neuronet.layers.basic import Input
-from neuronet.layers.catalog import build, require
+from neuronet.layers import CLayer, Layer
 from neuronet.layers.neurons import Norm
-from neuronet.layers.quirks import Quirks
-from neuronet.ops.tape import Tape, fresh
+from neuronet.ops.tape import Scope
 from neuronet.ops.variables import Parameter, State, Variable
 from neuronet.settings import Training
-from neuronet.type_codes import type_code
 
-MOST_LAYERS = 1000
 _ERROR_WINDOW = 10000
-_INPUT_TYPES = (type_code("BaseOCL"), type_code("Neuron"))
 
 
 class Model:
@@ -33,30 +28,27 @@ class Model:
         self,
         context: Context,
         descriptions: Sequence[LayerDescription | Mapping[str, Any]],
-        quirks: Quirks,
-        epsilon: float,
+        design: Design,
         seed: int,
         training: Training,
     ) -> None:
-        if not 2 <= len(descriptions) <= MOST_LAYERS:
-            raise NeuroNetError(
-                f"A net has an input layer and 1 to {MOST_LAYERS - 1} more, not {len(descriptions)} in all."
-            )
-        self.context, self.quirks, self.epsilon, self.seed = context, quirks, epsilon, seed
-        self.descriptions: list[LayerDescription] = []
-        self.sizes: list[int] = []  # of each layer's output
-        self.widest = 0  # the largest activation of one sample
-        self.layers = self._build(descriptions)
+        self.context, self.design, self.quirks, self.seed = context, design, design.quirks, seed
+        built = build_layers(descriptions, design, context.variant)
+        self.descriptions, self.layers, self.shapes = built.descriptions, CLayer(built.layers), built.shapes
+        self.sizes = [prod(shape) for shape in self.shapes]
+        self.widest = max(built.widest, *self.sizes)
         self.second_size = max(layer.second_size for layer in self.layers)
         found = dict(self.layers.walk())
         self.parts = {path: part for path, part in found.items() if isinstance(part, Layer)}
         self.states = {path: part for path, part in found.items() if isinstance(part, State)}
         self.shared = {p: part for p, part in found.items() if isinstance(part, Variable) and p not in self.states}
         self.parameters = {path: part for path, part in found.items() if isinstance(part, Parameter)}
-        for path, parameter in self.parameters.items():
-            parameter.path = path
+        for number, (path, parameter) in enumerate(self.parameters.items(), 1):
+            parameter.path, parameter.number = path, number
         self.training = training
-        self.arena = Arena(context, [storage for variable in self.shared.values() for storage in variable.storages()])
+        self._fault = Tensor.dense((1,), Axes.SHARED, persistent=True)
+        storages = [storage for variable in self.shared.values() for storage in variable.storages()]
+        self.arena = Arena(context, [*storages, self._fault.storage])
         self.state_arenas: dict[int, Arena] = {}  # by number of streams
         self.used_states: set[int] = set()  # the rest are as new
         self.was_cleared = False
@@ -65,42 +57,6 @@ class Model:
         self.draws = 0  # bars that have drawn random numbers
         self.random_key = int(np.random.SeedSequence(seed).generate_state(1)[0])
         self._modes: tuple[int, bytes] = (-1, b"")
-
-    def _build(self, descriptions: Sequence[LayerDescription | Mapping[str, Any]]) -> CLayer:
-        """Records each layer once as it is made. That gives the next one's input, and lays the variables out."""
-        layers: list[Layer] = []
-        with Tape(self.context.variant, 1, 1, differentiable=False).active() as tape:
-            for index, given in enumerate(descriptions):
-                name = f"Layer {index}"
-                try:
-                    description = LayerDescription.of(given)
-                    name += f" ({description.name})"
-                    if index == 0:
-                        layer, x = _input_layer(description), fresh((description.count,))
-                    else:
-                        # Raw inputs may have any scale, so the Norm that takes them adds nothing to their variance.
-                        takes_raw = index == 1 and description.name.startswith("BatchNorm")
-                        setup = Setup(
-                            self.quirks, description.optimization, description.batch, self.epsilon * (not takes_raw)
-                        )
-                        layer = build(description, Source(x.size, self.quirks.ported), setup)
-                        x = layer.feedForward(x, *([fresh((layer.second_size,))] if layer.second_size else []))
-                except NeuroNetError as error:
-                    raise NeuroNetError(
-                        f"{name}: {str(error).rstrip('.')}{'' if str(error).endswith('?') else '.'}"
-                    ) from None
-                if description.optimization in (Optimization.LS, Optimization.ADAM_MINI):
-                    logging.getLogger("neuronet").warning(
-                        "%s asks for %s and will train with Adam.", name, description.optimization.name
-                    )
-                layers.append(layer)
-                self.descriptions.append(description)
-                self.sizes.append(x.size)
-        activations = (
-            o.tensor.storage for step in tape.steps for o, _ in step.touches() if not o.tensor.storage.persistent
-        )
-        self.widest = max([*self.sizes, *(storage.size for storage in activations if storage.content is None)])
-        return CLayer(layers)
 
     @property
     def training(self) -> Training:
@@ -118,14 +74,28 @@ class Model:
                     )
         self._training = training
 
+    def scope(self) -> Scope:
+        finite = self.quirks.sanitizes
+        return Scope(self.training, self.quirks.names, finite, fault=None if finite else self._fault)
+
+    def take_fault(self) -> str | None:
+        """The last parameter whose gradient was not finite in an update since the previous call."""
+        if not (number := int(self.arena.read(self._fault).view(np.int32)[0, 0])):
+            return None
+        self.arena.write(self._fault, 0.0)
+        return list(self.parameters)[number - 1]
+
     def initialise(self) -> None:
         random = np.random.default_rng(self.seed)
+        starts = {
+            variable: value for part in self.parts.values() for variable, value in part.starts(self.training).items()
+        }
         for variable in self.shared.values():
             if isinstance(variable, Parameter) and variable.fan_in is not None:
                 bound = self.training.init_scale / np.sqrt(variable.fan_in + 1)
                 variable.put(self.arena, random.uniform(-bound, bound, variable.shape).astype(np.float32))
-            elif variable.start:
-                variable.put(self.arena, variable.start)
+            elif start := starts.get(variable, variable.start):
+                variable.put(self.arena, start)
 
     def modes(self) -> bytes:
         """Every flag that a recording depends on."""
@@ -195,10 +165,3 @@ def shaped(path: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     if array.shape != shape:
         raise NeuroNetError(f"Array {path!r} must have shape {list(shape)}, not {list(array.shape)}.")
     return array
-
-
-def _input_layer(description: LayerDescription) -> Layer:
-    if description.type not in _INPUT_TYPES:
-        raise NeuroNetError("the first layer only holds the input, so its type must be BaseOCL")
-    require(1, count=description.count)
-    return Input(description.count)

@@ -9,18 +9,20 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from neuronet import persistence, series
+from neuronet import divergence, persistence, series
+from neuronet.building import Design
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
 from neuronet.device.tensor import Floats
-from neuronet.errors import NeuroNetError
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.formats import Snapshot, write_hdf5
 from neuronet.inputs import matching, noise_by_layer, samples, second_input, whole_number, with_position_code
-from neuronet.layers import CLayer
+from neuronet.layers import CLayer, Layer
 from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
 from neuronet.model import Model
-from neuronet.passes import Backward, Forward, soft_update
+from neuronet.passes import Backward, Forward, Goal, soft_update
 from neuronet.settings import Training, checked_amount
+from neuronet.summary import summary
 
 NORM_EPSILON = 1e-5
 
@@ -57,7 +59,7 @@ class Net:
             raise NeuroNetError(f"Unknown dialect {dialect!r}. Use 'mql5', or leave it out for the corrected layers.")
         quirks = Quirks(frozenset(QUIRKS if dialect else ()) - quirk_names(fixes))
         epsilon, seed = 0.0 if dialect else NORM_EPSILON, whole_number("seed", seed, 0)
-        self._adopt(Model(_checked(context), list(descriptions), quirks, epsilon, seed, training or Training()))
+        self._adopt(Model(_checked(context), list(descriptions), Design(quirks, epsilon), seed, training or Training()))
         self._model.initialise()
 
     def _adopt(self, model: Model) -> None:
@@ -66,7 +68,7 @@ class Net:
         self._soft_update: tuple[object, Any] = (None, None)
 
     @property
-    def layers(self) -> CLayer:
+    def layers(self) -> CLayer[Layer]:
         return self._model.layers
 
     @property
@@ -138,22 +140,36 @@ class Net:
     def getResults(self) -> Floats:
         return self.GetLayerOutput(-1)
 
-    def GetLayerOutput(self, layer: int) -> Floats:
-        """A layer's output at the latest bar. Negative indexes count from the end."""
+    def GetLayerOutput(self, layer: int | str) -> Floats:
+        """A layer's output at the latest bar. Negative indexes count from the end.
+
+        After feedForward, a path such as "4/features/0/norm" names any layer inside another.
+        """
         if self._bar is None:
             raise NeuroNetError("The net has no output yet. Call feedForward or run first.")
-        forward = self._bar.forward
-        y = forward.plan.read(forward.traces[0].outputs[self._index(layer)])
-        return y[-forward.streams :].reshape(*self._bar.front, -1)
+        forward, parts = self._bar.forward, self._model.parts
+        if not isinstance(layer, str):
+            y = forward.plan.read(forward.traces[0].outputs[self._index(layer)])
+            return y[-forward.streams :].reshape(*self._bar.front, -1)
+        if layer not in parts:
+            raise NeuroNetError(f"The net has no layer {layer!r}. {suggestion(layer, parts)}")
+        if self._bar.output is None or (inner := forward.part_output(parts[layer])) is None:
+            raise NeuroNetError(
+                f"Layer {layer!r} has no output. Inner ones are kept by feedForward, and lists have none."
+            )
+        return inner.reshape(*self._bar.front, -1)
 
     def backProp(self, target: ArrayLike) -> float:
-        """Gradients of the latest feedForward towards `target`, then one update. Returns the mean squared error."""
+        """Gradients of the latest feedForward towards `target`, then one update.
+
+        Returns the mean squared error, or the cross-entropy after a SoftMax.
+        """
         bar, output = self._differentiable()
-        gradient = matching("The target", target, output.shape[-1], output, 0) - output
-        error = float(np.square(gradient, dtype=np.float64).mean())
+        wanted = matching("The target", target, output.shape[-1], output, 0)
+        error = float(self.layers[-1].errors(output, wanted).mean())
         if not np.isfinite(error):
-            raise NeuroNetError("The net's output is not finite. Standardise the inputs and targets or lower the rate.")
-        self._backward(bar, gradient, len(self.layers) - 1, updates=True)
+            divergence.check(bar.forward, loss_is_finite=False)
+        self._backward(bar, wanted, Goal(len(self.layers) - 1, from_target=True))
         if self.layers[-1].training:
             self._model.note_errors([error])
         return error
@@ -167,16 +183,17 @@ class Net:
         if gradient is None and index not in bar.received:
             raise NeuroNetError(f"No net has left a gradient at layer {index}. Call its backProp first, or pass one.")
         given = bar.received[index] if gradient is None else gradient
-        self._backward(bar, matching("The gradient", given, self._model.sizes[index], output, 0), index, updates=True)
+        self._backward(bar, matching("The gradient", given, self._model.sizes[index], output, 0), Goal(index))
 
-    def gradients(self, gradient: ArrayLike) -> dict[str, Floats]:
+    def gradients(self, gradient: ArrayLike, *, by_hand: bool = True) -> dict[str, Floats]:
         """The derivative of sum(output * gradient) at the latest feedForward, with no update.
 
         It is given for each parameter by path, summed over the streams, and for "input" and "second".
+        Without `by_hand`, hand-written calcInputGradients are passed over.
         """
         (bar, output), model = self._differentiable(), self._model
         seed = matching("The gradient", gradient, output.shape[-1], output, 0)
-        backward = self._backward(bar, seed, len(self.layers) - 1, updates=False)
+        backward = self._backward(bar, seed, Goal(len(self.layers) - 1, updates=False, by_hand=by_hand))
         result = {"input": backward.read(backward.input, model.sizes[0]).reshape(*bar.front, -1)}
         if model.second_size:
             result["second"] = backward.read(backward.second, model.second_size).reshape(*bar.front, -1)
@@ -228,7 +245,7 @@ class Net:
         clear: bool = True,
         progress: series.Progress | None = None,
     ) -> list[float]:
-        """Learns a series [bars, inputs]. Returns each epoch's mean squared error.
+        """Learns a series [bars, inputs]. Returns each epoch's mean error.
 
         The series is cut into `streams` parts that advance together, with one update for each step. Inputs
         [bars, streams, inputs] are taken as they are. `head` is a net that takes this one's output and learns with it.
@@ -280,6 +297,10 @@ class Net:
         if self._soft_update[0] != key:
             self._soft_update = key, soft_update(self._model, other._model, tau)
         self._soft_update[1].replay()
+
+    def summary(self) -> str:
+        """A table of the layers, with their shapes, parameters and memory."""
+        return summary(self._model)
 
     def arrays(self) -> dict[str, Floats]:
         """Copies of the parameters and statistics, by path, such as "1/weight"."""
@@ -340,14 +361,17 @@ class Net:
             raise NeuroNetError("A backward pass must follow feedForward, with no run, fit or Clear in between.")
         return self._bar, self._bar.output
 
-    def _backward(self, bar: _Bar, gradient: Floats, last: int, updates: bool) -> Backward:
+    def _backward(self, bar: _Bar, seed: Floats, goal: Goal) -> Backward:
         model, forward = self._model, bar.forward
-        backward = bar.backward = forward.backward(last, updates)
+        backward = bar.backward = forward.backward(goal)
         records = backward.records(1)
-        backward.field(records, backward.seed)[...] = gradient
-        if updates and any(layer.training for layer in list(self.layers)[1 : last + 1]):
+        backward.field(records, backward.seed)[...] = seed
+        updates = goal.updates and any(layer.training for layer in list(self.layers)[1 : goal.last + 1])
+        if updates:
             backward.set_rates(records, model, backward.scope, [self.training.rate_for(forward.streams)])
         backward.replay(records[0])
+        if updates:
+            divergence.check(forward)
         sent: dict[tuple[Net, int], Floats] = {}
         for source, tensor in zip(bar.sources, (backward.input, backward.second), strict=True):
             if source:  # one layer may have given both inputs

@@ -1,6 +1,7 @@
 """Records a model's passes once, and replays them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,14 +9,13 @@ from neuronet.device.arena import Arena
 from neuronet.device.context import Buffer
 from neuronet.device.plan import Plan
 from neuronet.device.self_test import driver_for
-from neuronet.device.table import DRAW, Function
 from neuronet.device.tensor import Axes, Floats, Tensor
 from neuronet.errors import NeuroNetError
+from neuronet.layers import Layer
 from neuronet.model import Model
 from neuronet.ops.elementwise import finite_part, reshape
 from neuronet.ops.gradients import add_gradient, gradient_of, through_activation
-from neuronet.ops.memory import emit_map
-from neuronet.ops.tape import Record, Scope, Tape, current, fresh, fresh_like, reverse
+from neuronet.ops.tape import Record, Scope, Tape, current, fresh, reverse
 from neuronet.ops.update import follow, rates
 
 
@@ -25,17 +25,23 @@ class Trace:
     def __init__(self, model: Model, x: Tensor, second: Tensor | None, noise: Mapping[int, Tensor]) -> None:
         tape = current()
         self.model, self.outputs = model, [x]
-        self.scope = tape.scope = Scope(model.training, model.quirks.sanitizes)
+        self.scope = tape.scope = model.scope()
+        tape.outputs = {}
+        self.parts = tape.outputs  # the output of every layer inside
         self.records: list[Record] = [[]]
-        first_step = len(tape.steps)
         for index, layer in enumerate(list(model.layers)[1:], 1):
             self.scope.noise = noise.get(index)
             with tape.nested() as record:
-                x = finite_part(x) if index == 1 and self.scope.finite else x
+                if index == 1 and self.scope.finite:
+                    x, second = finite_part(x), second and finite_part(second)
                 x = layer.feedForward(x, *([second[: layer.second_size]] if second and layer.second_size else []))
             self.outputs.append(x)
             self.records.append(record)
-        self.draws = any(getattr(step, "operation", None) is DRAW for step in tape.steps[first_step:])
+        self.draws = self.scope.draws > 0
+
+    def record_loss(self, target: Tensor) -> None:
+        y = self.outputs[-1]
+        add_gradient(y, self.model.layers[-1].output_gradient(y, reshape(target, y.shape)))
 
     def record_backward(self, last: int, scope: Scope) -> None:
         current().scope = scope
@@ -166,24 +172,36 @@ class Forward(Pass):
             self.output = self.traces[-1].outputs[-1]
             self.target = fresh((self.output.size,)) if learns else None
             if self.target:
-                error = fresh_like(self.output)
-                emit_map(Function.LINEAR, error, reshape(self.target, error.shape), self.output, p=1.0, q=-1.0)
-                add_gradient(self.output, error)
+                tape.differentiable = False  # gradients have none of their own
+                self.traces[-1].record_loss(self.target)
                 for trace in reversed(self.traces):
                     trace.record_backward(len(trace.outputs) - 1, trace.scope)
                 for trace in self.traces:
                     trace.record_updates(len(trace.outputs) - 1, trace.scope)
         inputs = [self.x, self.second, self.target, *self.noise.values(), *(t.scope.control for t in self.traces)]
-        super().__init__(models, tape, inputs, [self.output, *self.traces[0].outputs], keep_all=differentiable)
-        self._backwards: dict[tuple[int, bool], tuple[object, Backward]] = {}
+        super().__init__(
+            models, tape, inputs, [y for trace in self.traces for y in trace.outputs], keep_all=differentiable
+        )
+        self._backwards: dict[Goal, tuple[object, Backward]] = {}
 
-    def backward(self, last: int, updates: bool) -> "Backward":
+    def backward(self, goal: "Goal") -> "Backward":
         model = self.models[0]
         # The rate is data, so changing it records nothing anew.
         settings = (vars(model.training) | {"rate": None}, model.modes())
-        if self._backwards.get((last, updates), [None])[0] != settings:
-            self._backwards[last, updates] = settings, Backward(self, last, updates)
-        return self._backwards[last, updates][1]
+        if self._backwards.get(goal, [None])[0] != settings:
+            self._backwards[goal] = settings, Backward(self, goal)
+        return self._backwards[goal][1]
+
+    def part_output(self, layer: Layer) -> Floats | None:
+        """[streams, size], after a differentiable pass. None for a layer that the pass did not apply."""
+        if (output := self.traces[0].parts.get(layer)) is None:
+            return None
+        with Tape(self.context.variant, 1, self.streams, differentiable=False).active() as tape:
+            tape.scope = self.models[0].scope()
+            y = output if isinstance(output, Tensor) else output()
+        return Plan(
+            self.context, driver_for(self.context), tape.steps, 1, self.streams, self.plan.arenas, [y.storage]
+        ).read(y)
 
     def filled(self, x: Floats, second: Floats | None) -> Floats:
         """The records of the steps that x [steps, samples, size] makes."""
@@ -196,15 +214,27 @@ class Forward(Pass):
         return records
 
 
-class Backward(Pass):
-    """From the gradient at layer `last` of a differentiable Forward, down to its input; then the updates, or none."""
+class Goal(NamedTuple):
+    """What a backward pass starts from, and what it ends in."""
 
-    def __init__(self, forward: Forward, last: int, updates: bool) -> None:
-        trace = forward.traces[0]
-        model, self.scope = trace.model, Scope(trace.model.training, trace.scope.finite)
+    last: int  # the layer whose output gets the gradient
+    from_target: bool = False  # it is given the net's target, not that gradient
+    updates: bool = True  # otherwise it keeps the parameters' gradients
+    by_hand: bool = True  # the layers' own calcInputGradients are used
+
+
+class Backward(Pass):
+    """Follows a differentiable Forward, down to its input."""
+
+    def __init__(self, forward: Forward, goal: Goal) -> None:
+        trace, (last, from_target, updates, by_hand) = forward.traces[0], goal
+        model, self.scope = trace.model, trace.model.scope()
         with Tape(model.context.variant, 1, forward.streams, differentiable=False).active() as tape:
-            self.seed = fresh((trace.outputs[last].size,))
-            add_gradient(trace.outputs[last], reshape(self.seed, trace.outputs[last].shape))
+            self.seed, tape.by_hand = fresh((trace.outputs[last].size,)), by_hand
+            if from_target:
+                trace.record_loss(self.seed)
+            else:
+                add_gradient(trace.outputs[last], reshape(self.seed, trace.outputs[last].shape))
             trace.record_backward(last, self.scope)
             self.input = gradient_of(forward.x)
             self.second = forward.second and gradient_of(forward.second)

@@ -4,6 +4,9 @@ import os
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
+from neuronet.building import Design
 from neuronet.device.context import Context
 from neuronet.errors import NeuroNetError
 from neuronet.formats import Snapshot, is_nnw, read_model
@@ -18,7 +21,8 @@ _COUNTS = ("updates", "draws", "errors_seen")
 
 
 def snapshot(model: Model) -> Snapshot:
-    settings = {"training": asdict(model.training), "norm_epsilon": model.epsilon, "seed": model.seed}
+    settings = {"training": asdict(model.training), "norm_epsilon": model.design.epsilon, "seed": model.seed}
+    settings |= {"neck_batches": dict(model.design.neck_batches)} if model.design.neck_batches else {}
     return Snapshot(
         descriptions=list(model.descriptions),
         quirks=model.quirks.names,
@@ -40,13 +44,16 @@ def snapshot(model: Model) -> Snapshot:
 def load(context: Context, path: str | os.PathLike[str], fixes: frozenset[str], training: Training | None) -> Model:
     saved = read_model(path)
     if is_nnw(path):
-        saved = replace(saved, quirks=frozenset(QUIRKS), settings={"ported": True})
+        saved = replace(saved, quirks=frozenset(QUIRKS), settings=saved.settings | {"ported": True})
     try:
         model = _model_for(context, replace(saved, quirks=saved.quirks - fixes), training)
+        if is_nnw(path) and saved.states:  # the library saves only some of its state
+            start = {name: np.full((1, *state.shape), state.start, np.float32) for name, state in model.states.items()}
+            saved.states = {1: start | saved.states[1]}
         restore(model, saved)
     except NeuroNetError as error:
         raise NeuroNetError(f"Cannot load {path}. {error}") from None
-    if Quirks(saved.quirks & fixes).inner_norms_stay_live:
+    if Quirks(saved.quirks & fixes).inner_layers_stay_live:
         for layer in model.layers:
             layer.TrainMode(layer.training)  # now reaches the Norms that the quirk kept it from
     return model
@@ -61,9 +68,11 @@ def _model_for(context: Context, saved: Snapshot, training: Training | None) -> 
         raise NeuroNetError(f"Its training settings are damaged: {error}.") from None
     quirks = Quirks(quirk_names(saved.quirks), bool(settings.get("ported")))
     epsilon = checked_amount("Its norm_epsilon", settings.get("norm_epsilon", 0.0))
-    return Model(
-        context, saved.descriptions, quirks, epsilon, whole_number("Its seed", settings.get("seed", 0), 0), training
-    )
+    batches = {
+        index: whole_number("A neck's batch", batch, 0) for index, batch in settings.get("neck_batches", {}).items()
+    }
+    seed = whole_number("Its seed", settings.get("seed", 0), 0)
+    return Model(context, saved.descriptions, Design(quirks, epsilon, batches), seed, training)
 
 
 def restore(model: Model, saved: Snapshot) -> None:
@@ -75,7 +84,8 @@ def restore(model: Model, saved: Snapshot) -> None:
     moments = [
         (moment, shaped(path, values, parameter.shape))
         for path, parameter in model.parameters.items()
-        for moment, values in zip(parameter.moments, saved.moments.get(path, ()), strict=False)
+        if len(saved.moments.get(path, ())) == len(parameter.moments)
+        for moment, values in zip(parameter.moments, saved.moments[path], strict=True)
     ]
     states = {
         streams: {

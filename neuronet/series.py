@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from neuronet import divergence
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError
 from neuronet.model import Model
@@ -41,7 +42,7 @@ class Passes:
         views = tuple(model.training if learns else model.training.stfs_views for model in models)
         key = (models, bars, streams, noise, differentiable, learns, views, tuple(model.modes() for model in models))
         found = self._kept.get(key)
-        if key not in self._kept or (found and found.is_stale):
+        if key not in self._kept or (found and found.is_stale) or not models[0].context.replay:
             for model in models:
                 model.state(streams)
             self._forget(lambda kept: kept.is_stale or (learns and kept.target is not None))
@@ -63,12 +64,12 @@ def block_size(models: Sequence[Model], streams: int) -> int:
     """A CPU's activations should stay in its caches. A GPU needs enough of them to be busy."""
     context = models[0].context
     budget = 2**19 if context.variant.is_cpu else min(2**25, context.device.memory // 512)
-    return max(1, min(_MOST_BARS, budget // (streams * max(model.widest for model in models))))
+    return max(1, min(_MOST_BARS if context.replay else 1, budget // (streams * max(model.widest for model in models))))
 
 
 def _most_steps(forward: Forward) -> int:
     words = forward.bars * forward.streams * (forward.x.size + 2 * forward.output.storage.pitch + 64)
-    return 1 if forward.once else max(1, _STAGED_WORDS // words)
+    return 1 if forward.once or not forward.context.replay else max(1, _STAGED_WORDS // words)
 
 
 def run(
@@ -130,13 +131,8 @@ def learn(
         forward.field(records, forward.target)[...] = wanted = targets[rows]
         for trace, rate in zip(forward.traces, rates, strict=True):
             forward.set_rates(records, trace.model, trace.scope, rate[part])
-        errors[part] = np.square(wanted - forward.replay_all(records, forward.output), dtype=np.float64).mean((1, 2))
-        if not np.isfinite(errors[part]).all():
-            update = int(np.argmin(np.isfinite(errors[: part.stop]))) + 1
-            raise NeuroNetError(
-                f"The error is no longer finite at update {update} of this epoch. "
-                "Standardise the inputs and targets or lower the rate, and start from a new or saved net."
-            )
+        errors[part] = models[-1].layers[-1].errors(forward.replay_all(records, forward.output), wanted).mean(1)
+        divergence.check(forward, bool(np.isfinite(errors[part]).all()))
         if progress:
             progress(rows.size, float(errors[part].mean()))
         # As many steps as fit between two reports. The result does not depend on it.

@@ -1,7 +1,7 @@
 """`neuronet run`: the main job."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +12,7 @@ from typer import Argument, Option
 from neuronet import presets
 from neuronet.cli.progress import TrainingProgress
 from neuronet.device.context import Context
+from neuronet.errors import Diverged
 from neuronet.market.bars import read_bars
 from neuronet.market.baselines import baselines
 from neuronet.market.features import FEATURES
@@ -20,7 +21,7 @@ from neuronet.market.synthetic import synthetic_bars
 from neuronet.market.task import ForecastTask, Score, forecast_task
 from neuronet.series import stream_order
 from neuronet.trading import results
-from neuronet.trading.forecast import EPOCHS, STREAMS, Forecaster
+from neuronet.trading.forecast import EPOCHS, STREAMS, Epoch, Forecaster
 
 SYNTHETIC_BARS = 13000
 _PERIOD = "Inclusive dates, as in {}. Default: the bars {}."
@@ -31,7 +32,7 @@ def run(
         Path | None, Argument(help="Bars, as MetaTrader exports them. Default: a synthetic market.")
     ] = None,
     model: Annotated[
-        str | None, Option(help=f"{' or '.join(presets.NAMES)}. Default: raft with a file, raft-small without.")
+        str | None, Option(help=f"One of {', '.join(presets.NAMES)}. Default: raft with a file, raft-small without.")
     ] = None,
     train: Annotated[str | None, Option(help=_PERIOD.format("2024-01-01:2025-06-30", "before the test"))] = None,
     test: Annotated[
@@ -46,6 +47,7 @@ def run(
     forecast_only: Annotated[
         bool, Option("--forecast-only", help="Stop after the forecast, which is so far the only stage.")
     ] = False,
+    stfs_views: Annotated[bool, Option(help="Also train the head's four masked views, as the articles do.")] = False,
     device: Annotated[str | None, Option(help="cpu, gpu or part of a name. Default: the best.")] = None,
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read dates such as 01/02/2024.")
@@ -56,6 +58,7 @@ def run(
     started, console = time.perf_counter(), Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     name = (model or ("raft" if file else "raft-small")).lower()
     preset = presets.preset(name)
+    preset = replace(preset, training=replace(preset.training, stfs_views=stfs_views))
     periods = [None if text is None else parse_period(text) for text in (train, test)]
     bars = read_bars(file, dayfirst=day_first, decimal=decimal) if file else synthetic_bars(SYNTHETIC_BARS, seed)
     task = forecast_task(bars, periods[0], periods[1], preset.history, preset.horizon)
@@ -73,7 +76,7 @@ def run(
         forecaster = Forecaster(context, preset, task, seed)
         console.print(f"Model   {name}. A first run on a device compiles the kernels, which takes some seconds.")
         with TrainingProgress(console, epochs, stream_order(task.fit.shape, STREAMS).size) as progress:
-            best = forecaster.train(epochs, progress.advance, progress.finish_epoch)
+            best = _train(forecaster, epochs, progress, folder)
         forecast = forecaster.forecast(task.test)
         score, others = task.score(forecast, task.test), baselines(task)
         settings = {"data": data, "synthetic": not file, "model": name, "seed": seed, "epochs": epochs}
@@ -81,7 +84,7 @@ def run(
             "train": str(task.train_period),
             "test": str(task.test_period),
             "streams": STREAMS,
-            "rate": preset.rate,
+            "training": asdict(preset.training),
         }
         report = {
             "settings": settings | {"device": context.description},
@@ -94,10 +97,20 @@ def run(
 
     console.print(f"\nMean squared error on the {'' if file else 'synthetic '}test period (lower is better)")
     for label, each in {f"{name}, epoch {best.number}": score, **others}.items():
-        console.print(f"  {label.replace('_', ' '):<22}{each.mse:.3f}")
+        console.print(f"  {label.replace('_', ' '):<32}{each.mse:.3f}")
     if not forecast_only:
         console.print("The run ends with the forecast: this version does not trade.")
     console.print(f"Results: {folder / results.REPORT}")
+
+
+def _train(forecaster: Forecaster, epochs: int, progress: TrainingProgress, folder: Path) -> Epoch:
+    try:
+        return forecaster.train(epochs, progress.advance, progress.finish_epoch)
+    except Diverged as error:
+        if forecaster.best is None:
+            raise Diverged(f"{error} No epoch had finished, so no model was saved.") from None
+        results.write_models(folder, forecaster)
+        raise Diverged(f"{error} The best models so far, of epoch {forecaster.best.number}, are in {folder}.") from None
 
 
 def _forecast_report(task: ForecastTask, score: Score, others: dict[str, Score]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
@@ -38,10 +38,16 @@ class Context:
     `driver` says how operations are launched: "plain" one at a time, "levels" all that are independent together,
     "queue" dependent ones too. The default is the fastest that is known to be right on the device.
     `lanes` sets the work-group size: 1 selects the CPU's kernels, and 64, 128 or 256 the GPU's.
+    Without `replay`, the layers' Python runs at every bar. That is slow, and meant for debugging a layer.
     """
 
     def __init__(
-        self, device: str | Device | None = None, *, driver: Driver | None = None, lanes: int | None = None
+        self,
+        device: str | Device | None = None,
+        *,
+        driver: Driver | None = None,
+        lanes: int | None = None,
+        replay: bool = True,
     ) -> None:
         if driver not in (None, *DRIVERS):
             raise NeuroNetError(f"Unknown driver {driver!r}. {suggestion(str(driver), DRIVERS)}")
@@ -49,7 +55,7 @@ class Context:
         self.variant = _variant(self.device, lanes)
         if driver == "queue" and self.variant.fence is None:
             raise NeuroNetError(f"The queue driver cannot run on {self.name} with these kernels. Use 'levels'.")
-        self.wished_driver = driver
+        self.wished_driver, self.replay = driver, replay
         self.launches = 0  # kernels launched so far
         self.largest_buffer = min(self.device.handle.max_mem_alloc_size // 4, 2**31 - 1)
         self._programs: dict[str, cl.Program] = {}
@@ -159,16 +165,23 @@ class Context:
 
     # Kernels
 
-    def kernel(self, name: str, defines: str, operations: Buffer, tasks: Buffer, *slots: Buffer) -> cl.Kernel:
-        """A kernel with all its arguments bound, from the program with `defines` put in front."""
-        if defines not in self._programs:
-            self._programs[defines] = program.build(self._context, self.variant, defines)
+    def kernel(self, text: str, title: str, name: str, arguments: Sequence[Any]) -> cl.Kernel:
+        """A kernel with all its arguments bound. `title` names the program in errors."""
+        if text not in self._programs:
+            self._programs[text] = program.build(self._context, text, title)
         with self.reporting(f"prepare kernel {name!r}"):
-            kernel = cl.Kernel(self._programs[defines], name)
-            buffers = [buffer.memory for buffer in (operations, tasks, self._counters, *slots)]
-            for index, memory in enumerate(buffers + [None] * (SLOTS - len(slots))):
-                kernel.set_arg(index, memory)
+            kernel = cl.Kernel(self._programs[text], name)
+            for index, argument in enumerate(arguments):
+                kernel.set_arg(index, argument)
         return kernel
+
+    def driver_kernel(self, name: str, defines: str, operations: Buffer, tasks: Buffer, *slots: Buffer) -> cl.Kernel:
+        """A kernel of NeuroNet.cl, built with `defines` in front."""
+        variant, source = self.variant, program.source(self.variant)
+        title = f"NeuroNet.cl, with work-groups of {variant.lanes} and vectors of {variant.vector},"
+        buffers = [buffer.memory for buffer in (operations, tasks, self._counters, *slots)]
+        text = f"{defines}\n{source}" if defines else source
+        return self.kernel(text, title, name, buffers + [None] * (SLOTS - len(slots)))
 
 
 def _variant(device: Device, lanes: int | None) -> Variant:

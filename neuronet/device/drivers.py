@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from neuronet.device.context import Driver
-from neuronet.device.schedule import Step, phases
-from neuronet.device.table import CHAIN_WORDS, Op, Scan
+from neuronet.device.schedule import phases
+from neuronet.device.table import CHAIN_WORDS, Foreign, Op, Scan, Step
 from neuronet.device.tiling import Job, by_rows, by_stream, oriented, tiled
 from neuronet.device.variant import Variant
 
@@ -15,7 +15,7 @@ _BUSY_STREAMS = 32  # so many streams keep a GPU busy with one work-group each
 _SHARED_WORK = 2**17  # multiplications in a bar of a scan, from which it is worth several work-groups
 
 
-@dataclass
+@dataclass(eq=False)
 class Launch:
     """Waves of jobs. A wave waits for the one before, and all are repeated for `rounds` bars."""
 
@@ -39,10 +39,13 @@ class Loop:
     launches: list[Launch]
 
 
-def launches(schedule: Sequence[Sequence[Step]], bars: int, variant: Variant, driver: Driver) -> list[Launch | Loop]:
+Item = Launch | Loop | Foreign
+
+
+def launches(schedule: Sequence[Sequence[Step]], bars: int, variant: Variant, driver: Driver) -> list[Item]:
     if driver == "plain":
         return [_plain(step, variant) for level in schedule for step in level]
-    result: list[Launch | Loop] = []
+    result: list[Item] = []
     for level in schedule:
         for launch in _level(level, bars, variant, driver):
             last = result[-1] if result else None
@@ -73,19 +76,23 @@ def _alone(job: Job) -> Launch:
     return Launch("products" if job.staged else "level", [[job]])
 
 
-def _plain(step: Step, variant: Variant) -> Launch | Loop:
+def _plain(step: Step, variant: Variant) -> Item:
+    if isinstance(step, Foreign):
+        return step
     if isinstance(step, Op):
         return _alone(tiled(oriented(step, variant), variant))
     return Loop([_alone(tiled(oriented(op, variant), variant)) for op in step.ops])
 
 
-def _level(steps: Sequence[Step], bars: int, variant: Variant, driver: Driver) -> Iterator[Launch | Loop]:
+def _level(steps: Sequence[Step], bars: int, variant: Variant, driver: Driver) -> Iterator[Item]:
     # A CPU's driver deals work-groups out in long runs, so there a queue balances the cores.
     general = "queue" if variant.is_cpu and variant.fence else "level"
     baked, jobs = not variant.is_cpu and bars >= _BAKED_BARS, []
     for step in steps:
         if isinstance(step, Op):
             jobs.append(tiled(oriented(step, variant), variant))
+        elif isinstance(step, Foreign):
+            yield step
         elif len(waves := _scan(step, variant)) == 1 and not baked:
             jobs.append(replace(waves[0], bars=bars))
         elif len(waves) == 1:

@@ -7,19 +7,21 @@ from typing import NamedTuple
 
 import pyopencl as cl
 
-from neuronet.device import baking, drivers, schedule
+from neuronet.device import baking, drivers, foreign, schedule
 from neuronet.device.arena import Arena
 from neuronet.device.context import Buffer, Context, Driver
-from neuronet.device.drivers import Launch, Loop
+from neuronet.device.drivers import Item, Launch, Loop
 from neuronet.device.encoding import Tables
+from neuronet.device.table import Foreign, Step
 from neuronet.device.tensor import Floats, Storage, Tensor
 
 
 class _Call(NamedTuple):
     kernel: cl.Kernel
     items: tuple[int, int, int]
+    group: tuple[int, int, int] | None
     offset: tuple[int, int, int]
-    launch: Launch
+    launch: Launch | Foreign
 
 
 class Plan:
@@ -32,7 +34,7 @@ class Plan:
         self,
         context: Context,
         driver: Driver,
-        steps: Sequence[schedule.Step],
+        steps: Sequence[Step],
         bars: int,
         streams: int,
         given: Sequence[Arena],
@@ -60,20 +62,37 @@ class Plan:
         return self.arena(tensor.storage).read(tensor)
 
     def replay(self) -> None:
-        queue, group, enqueue = self.context.queue, (self.context.variant.lanes, 1, 1), cl.enqueue_nd_range_kernel
-        for kernel, items, offset, launch in self._calls:
+        queue, enqueue = self.context.queue, cl.enqueue_nd_range_kernel
+        for kernel, items, group, offset, launch in self._calls:
             try:
                 enqueue(queue, kernel, items, group, offset)
             except cl.Error as error:
-                action = f"launch {launch} on {items[0]} work-items in groups of {group[0]}"
+                action = f"launch {launch} on {list(items)} work-items" + (f" in groups of {group[0]}" if group else "")
                 raise self.context.failure(action, error) from error
         self.context.launches += len(self._calls)
 
-    def _bind(self, steps: Sequence[Launch | Loop], bars: int, apart: bool) -> list[_Call]:
-        """Uploads the tables of all launches, and lists the calls of one replay."""
-        launches = [launch for step in steps for launch in (step.launches if isinstance(step, Loop) else [step])]
+    def _bind(self, items: Sequence[Item], bars: int, apart: bool) -> list[_Call]:
+        """The calls of one replay."""
+        groups = (item.launches if isinstance(item, Loop) else [item] for item in items)
+        calls = self._bind_launches(
+            [launch for group in groups for launch in group if isinstance(launch, Launch)], apart
+        )
+        result = []
+        for item in items:
+            if isinstance(item, Loop):
+                body = [calls[launch] for launch in item.launches]
+                result += [call._replace(offset=(0, call.offset[1], bar)) for bar in range(bars) for call in body]
+            elif isinstance(item, Foreign):
+                kernel = foreign.bind(self.context, item, self._addresses)
+                result.append(_Call(kernel, (item.items[0], item.items[1], item.samples), None, (0, 0, 0), item))
+            else:
+                result.append(calls[item])
+        return result
+
+    def _bind_launches(self, launches: Sequence[Launch], apart: bool) -> dict[Launch, _Call]:
+        """Uploads one table for all the launches, and binds as few kernels as their buffers allow."""
         if not launches:
-            return []
+            return {}
         tables, variant = Tables(self._addresses, self.streams), self.context.variant
         common: dict[Buffer, int] = {}
         places = []
@@ -81,19 +100,14 @@ class Plan:
             places.append((tables.task_count, {} if apart else common))
             tables.add(launch, places[-1][1])
         self._tables = [self.context.upload(array) for array in tables.arrays()]
-        kernel, baked, calls = cache(self.context.kernel), baking.define(list(tables.baked)), {}
+        kernel, baked, calls = cache(self.context.driver_kernel), baking.define(list(tables.baked)), {}
         for launch, (first, slots) in zip(launches, places, strict=True):
             groups = sum(launch.tasks())
             if launch.kernel == "queue":
                 # On a GPU, spare groups fetch their next task while they wait for its turn.
                 groups = min(groups, variant.units * (1 if variant.is_cpu else 2))
             bound = kernel(launch.kernel, baked if launch.baked else "", *self._tables, *slots)
-            calls[id(launch)] = _Call(bound, (groups * variant.lanes, 1, 1), (0, first + 1, 0), launch)
-        result = []
-        for step in steps:
-            if isinstance(step, Loop):
-                body = [calls[id(launch)] for launch in step.launches]
-                result += [call._replace(offset=(0, call.offset[1], bar)) for bar in range(bars) for call in body]
-            else:
-                result.append(calls[id(step)])
-        return result
+            calls[launch] = _Call(
+                bound, (groups * variant.lanes, 1, 1), (variant.lanes, 1, 1), (0, first + 1, 0), launch
+            )
+        return calls

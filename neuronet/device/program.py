@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
@@ -25,20 +26,20 @@ def _expanded(name: str) -> str:
     return "\n".join(lines)
 
 
+@cache
 def source(variant: Variant) -> str:
     defines = "\n".join(f"#define {name} {value}" for name, value in variant.defines().items())
     return "\n".join([defines, declarations(), _expanded("NeuroNet.cl"), ""])
 
 
-def build(context: cl.Context, variant: Variant, defines: str) -> cl.Program:
+def build(context: cl.Context, text: str, title: str) -> cl.Program:
     """pyopencl keeps the binary on disk, or leaves that to drivers that have a cache of their own."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            built: cl.Program = cl.Program(context, f"{defines}\n{source(variant)}").build(_OPTIONS)
+            built: cl.Program = cl.Program(context, text).build(_OPTIONS)
     except cl.Error as error:
         raise NeuroNetError(
-            f"NeuroNet.cl does not build on {context.devices[0].name.strip()} with work-groups of {variant.lanes} "
-            f"and vectors of {variant.vector}. Update the driver, or choose another device.\n{str(error)[:4000]}"
+            f"{title} does not build on {context.devices[0].name.strip()}.\n{str(error)[:4000]}"
         ) from error
     return built

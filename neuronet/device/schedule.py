@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuronet.device.arena import Lifetime
-from neuronet.device.table import AXES, CHAIN_WORDS, PRODUCT, Op, Operand, Scan
+from neuronet.device.table import AXES, CHAIN_WORDS, PRODUCT, Op, Operand, Step
 from neuronet.device.tensor import Storage, Tensor
-
-Step = Op | Scan
 
 
 def needed(steps: Sequence[Step], results: Iterable[Storage]) -> list[Step]:

@@ -4,7 +4,7 @@ The kernels' structs are generated from it, so the host and the device cannot di
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from math import prod
@@ -16,7 +16,7 @@ Size = tuple[int, int, int, int]
 
 AXES = "sgrc"  # every operation works on [samples, groups, rows, columns]; k is the axis of a sum
 SLOTS = 20  # buffers that one launch can reach
-CHAIN_WORDS = 1280  # the most that the operations of one task may take
+CHAIN_WORDS = 4096  # the most that the operations of one task may take
 
 
 class Function(IntEnum):
@@ -32,12 +32,22 @@ class Function(IntEnum):
     NOISE_SLOPE = 7
     COUNT = 8
     WRAP = 9
+    EXPONENTIAL = 10
+    RATIO = 11
+
+
+class RowFunction(IntEnum):
+    NORMALIZE = 0
+    NORMALIZE_BY_VARIANCE = 1
+    SOFTMAX = 2
+    MAXIMUM = 3
 
 
 class Distribution(IntEnum):
     UNIFORM = 0
     NORMAL = 1
-    MASK = 2
+    MASK = 2  # ones at half as many picks as there are values
+    KEEP = 3  # ones, with a given number of zeros among them
 
 
 class Quads(IntEnum):
@@ -93,21 +103,23 @@ NEURON_GRADIENT = Operation(
     reads="x x2 x3 count mean variance gamma beta threshold gate membrane y dy",
     writes="dx dgamma dbeta dthreshold dgate",
     ints="streams soft finite learns raw_threshold raw_gate",
-    floats="epsilon width limit",
+    floats="epsilon width gain limit",
 )
-ROWS = Operation("rows", reads="x dy", writes="out", ints="length by_variance")
+GRU = Operation("gru", reads="t0 t1 t2 t3 t4 t5 p", writes="out")
+GRU_GRADIENT = Operation("gru_gradient", reads="t0 t1 t2 t3 t4 t5 p dy", writes="d0 d1 d2 d5 dp")
+ROWS = Operation("rows", reads="x dy diagonal", writes="out", ints="function length masked", floats="scale")
 GATHER = Operation("gather", reads="x index weight", writes="out", ints="terms")
 CORRELATE = Operation("correlate", reads="query x ring head", writes="out", ints="streams depth width")
 CORRELATE_GRADIENT = Operation("correlate_gradient", reads="dy ring head", writes="out", ints="depth width")
 RECALL = Operation("recall", reads="entries x ring head", writes="out", ints="streams depth width")
 PUSH = Operation("push", reads="x head", writes="ring", ints="bars streams depth width")
-DRAW = Operation("draw", reads="clock", writes="out", ints="streams salt distribution")
+DRAW = Operation("draw", reads="clock", writes="out", ints="streams salt distribution zeros")
 TIME_CODE = Operation("time_code", reads="times periods", writes="out")
 UPDATE = Operation(
     "update",
-    reads="gradient rates",
+    reads="gradient rates fault",  # only atomics write to fault, so updates need no order
     writes="weight first second",
-    ints="corrected",
+    ints="corrected number",
     floats="speed scale pull clip least epsilon l1 l2 decay",
 )
 
@@ -116,7 +128,7 @@ def declarations() -> str:
     """The table in OpenCL C."""
     lines = [
         f"#define {enum.__name__.upper()}_{name} ({member.value})"
-        for enum in (Activation, Function, Distribution, Quads)
+        for enum in (Activation, Function, RowFunction, Distribution, Quads)
         for name, member in enum.__members__.items()
     ]
     names = [f"b{slot}" for slot in range(SLOTS)]
@@ -206,3 +218,26 @@ class Scan:
     def touches(self) -> Iterator[tuple[Operand, bool]]:
         for op in self.ops:
             yield from op.touches()
+
+
+@dataclass(eq=False)
+class Foreign:
+    """A launch of a user's kernel."""
+
+    source: str
+    name: str
+    items: tuple[int, ...]
+    samples: int
+    reads: Sequence[Tensor]
+    writes: Sequence[Tensor]
+    numbers: Sequence[float]
+
+    def touches(self) -> Iterator[tuple[Operand, bool]]:
+        for tensors, written in ((self.reads, False), (self.writes, True)):
+            yield from ((Operand.of(tensor), written) for tensor in tensors)
+
+    def __str__(self) -> str:
+        return f"kernel {self.name!r}"
+
+
+Step = Op | Scan | Foreign

@@ -56,6 +56,7 @@ def _work(op: Op) -> int:
     repeats = {
         table.NEURON: op.options.get("bars", 1),
         table.NEURON_GRADIENT: op.options.get("streams", 1),
+        table.ROWS: op.options.get("length", 1),
         table.CORRELATE: op.options.get("width", 1) / 8,
         table.CORRELATE_GRADIENT: op.options.get("depth", 1) / 8,
     }

@@ -1,6 +1,22 @@
 """The layers, one file for each family. Importing a family registers the descriptions that it can build."""
 
-from neuronet.layers import basic, correlation, embedding, gru, neurons, raft, resnext, stfs  # noqa: F401
+from neuronet.layers import (  # noqa: F401
+    attention,
+    basic,
+    correlation,
+    embedding,
+    ev_mgrflownet,
+    grouped,
+    gru,
+    lstm,
+    neurons,
+    plain,
+    raft,
+    resnext,
+    ssam,
+    ste_flownet,
+    stfs,
+)
 from neuronet.layers.base import CLayer, Layer, Setup
 from neuronet.layers.catalog import Source, builder
 

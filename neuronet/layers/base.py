@@ -3,14 +3,24 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from neuronet.description import Optimization
-from neuronet.device.tensor import Tensor
+from neuronet.device.table import Function
+from neuronet.device.tensor import Floats, Tensor
+from neuronet.errors import NeuroNetError
 from neuronet.layers.quirks import Quirks
-from neuronet.ops.tape import Record, current, on_backward, reverse
+from neuronet.ops.elementwise import reshape
+from neuronet.ops.gradients import gradient_of, pulled_back
+from neuronet.ops.memory import emit_map, filled
+from neuronet.ops.product import add_share
+from neuronet.ops.tape import Record, current, fresh_like, on_backward, reverse
 from neuronet.ops.update import update
 from neuronet.ops.variables import Parameter, Variable
+from neuronet.settings import Training
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,11 @@ class Setup:
     batch: int
     epsilon: float  # added to a Norm's variance
 
+    def inner(self, layer: "AnyLayer") -> "AnyLayer":
+        """Marks a part that the MQL5 library's TrainMode does not reach."""
+        layer.follows_owner = not self.quirks.inner_layers_stay_live
+        return layer
+
 
 @dataclass(frozen=True)
 class Call:
@@ -30,6 +45,33 @@ class Call:
     inputs: tuple[Any, ...]
     output: Tensor
     record: Record
+    parts: list[tuple[object, "Call"]]  # the layers that it called
+    tensors: dict[str, Tensor]  # the layer's attributes, as this call left them
+
+    @property
+    def gradient(self) -> Tensor:
+        """At the output."""
+        return gradient_of(self.output) or filled(self.output.shape, 0.0)
+
+    def send(self, to: Tensor | Parameter, gradient: Tensor) -> None:
+        """Adds to the gradient of an input or of a parameter. A parameter gets the sum over the streams."""
+        tensor = to.tensor if isinstance(to, Parameter) else to
+        add_share(tensor, reshape(gradient, tensor.shape))
+
+    def back(self, part: "Layer", gradient: Tensor, application: int = -1) -> Tensor:
+        """Takes a gradient back through a part that this call applied, and returns the one at the part's input.
+
+        The part's parameters get their gradients on the way.
+        """
+        calls = [call for layer, call in self.parts if layer is part]
+        if not calls:
+            raise NeuroNetError(
+                f"This {type(part).__name__} was not applied by the feedForward that is being reversed."
+            )
+        call = calls[application]
+        return pulled_back(
+            call.output, reshape(gradient, call.output.shape), call.inputs[:1], lambda: _reverse(part, call)
+        )[0]
 
 
 class Layer:
@@ -40,10 +82,12 @@ class Layer:
 
     second_size = 0  # values of the net's second input that it reads
     clears_parts = True
+    follows_owner = True  # in TrainMode
     mode_changes: ClassVar[int] = 0  # lets a net see that no flag has changed without a look at each
     _training = True
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if "feedForward" in vars(cls):
             cls.feedForward = _recorded(vars(cls)["feedForward"])  # type: ignore[method-assign]
 
@@ -75,8 +119,22 @@ class Layer:
     def TrainMode(self, flag: bool) -> None:
         self.training = flag
         for part in self.parts().values():
-            if isinstance(part, Layer):
+            if isinstance(part, Layer) and part.follows_owner:
                 part.TrainMode(flag)
+
+    def output_gradient(self, y: Tensor, target: Tensor) -> Tensor:
+        """Records the gradient of the loss, when this is a net's last layer."""
+        emit_map(Function.LINEAR, gradient := fresh_like(y), target, y, p=1.0, q=-1.0)
+        return gradient
+
+    def errors(self, y: Floats, target: Floats) -> NDArray[np.float64]:
+        """The loss that a net reports, for each sample."""
+        errors: NDArray[np.float64] = np.square(target - y, dtype=np.float64).mean(-1)
+        return errors
+
+    def starts(self, training: Training) -> dict[Variable, float]:
+        """First values of variables inside that depend on the settings."""
+        return {}
 
     def noise_sizes(self) -> tuple[int, ...]:
         """How many values may stand in for the layer's random draws."""
@@ -104,27 +162,45 @@ def _recorded(feed_forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     @functools.wraps(feed_forward)
     def wrapper(self: Layer, *inputs: Any) -> Tensor:
-        with current().nested() as record:
+        tape = current()
+        siblings, tape.calls = tape.calls, []
+        with tape.nested() as record:
             output = feed_forward(self, *inputs)
-        on_backward(lambda: self.calcInputGradients(Call(inputs, output, record)))
+        if not isinstance(output, Tensor):
+            raise NeuroNetError(f"{type(self).__name__}.feedForward must return a tensor, not {output!r}")
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        call = Call(inputs, output, record, tape.calls, tensors)
+        tape.calls, tape.outputs[self] = [*siblings, (self, call)], output
+        on_backward(lambda: _reverse(self, call))
         return output
 
     return wrapper
 
 
-class CLayer(Layer):
+def _reverse(layer: Layer, call: Call) -> None:
+    vars(layer).update(call.tensors)
+    if current().by_hand:
+        layer.calcInputGradients(call)
+    else:
+        reverse(call.record)
+
+
+AnyLayer = TypeVar("AnyLayer", bound=Layer)
+
+
+class CLayer(Layer, Generic[AnyLayer]):
     """A list of layers, each fed by the one before. Negative indexes count from the end."""
 
-    def __init__(self, layers: Iterable[Layer]) -> None:
+    def __init__(self, layers: Iterable[AnyLayer]) -> None:
         self._layers = list(layers)
 
-    def __getitem__(self, index: int) -> Layer:
+    def __getitem__(self, index: int) -> AnyLayer:
         return self._layers[index]
 
     def __len__(self) -> int:
         return len(self._layers)
 
-    def __iter__(self) -> Iterator[Layer]:
+    def __iter__(self) -> Iterator[AnyLayer]:
         return iter(self._layers)
 
     def feedForward(self, x: Tensor, /, *others: Any) -> Tensor:

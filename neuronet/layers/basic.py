@@ -8,15 +8,28 @@ import numpy as np
 
 from neuronet import ops
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import Shape, Tensor, checked_size
-from neuronet.errors import NeuroNetError
+from neuronet.device.tensor import Integers, Shape, Tensor, checked_size
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.catalog import Source, builder, require
+from neuronet.ops.tape import current
 
 
 def take(x: Tensor, *shape: int) -> Tensor:
     """x read as `shape`; of a longer input, the start."""
     return ops.reshape(x if x.size == prod(shape) else ops.reshape(x, (x.size,))[: prod(shape)], shape)
+
+
+def split(x: Tensor, widths: Sequence[int]) -> list[Tensor]:
+    """Consecutive columns of [rows, sum(widths)], as views."""
+    return [x[:, end - width : end] for width, end in zip(widths, accumulate(widths), strict=True)]
+
+
+def from_records(weight: Tensor, bias: Tensor, index: Integers) -> Tensor:
+    """Gathers from rows of weights that each end in their bias, as the MQL5 library stores them."""
+    row, column = np.divmod(index, weight.shape[-1] + 1)
+    is_bias, is_weight = (index >= 0) & (column == weight.shape[-1]), (index >= 0) & (column < weight.shape[-1])
+    biases = ops.gather(bias, np.where(is_bias, row, -1))
+    return ops.add(biases, ops.gather(weight, np.where(is_weight, index - row, -1))) if is_weight.any() else biases
 
 
 def _affine(x: Tensor, weight: Tensor, start: Tensor, activation: Activation) -> Tensor:
@@ -68,7 +81,8 @@ class Linear(Layer):
         return ops.product(part, self._columns(part, first), self.bias.tensor)
 
     def complete(self, begun: Tensor, part: Tensor, first: int) -> Tensor:
-        return _affine(part, self._columns(part, first), begun, self.activation)
+        y = current().outputs[self] = _affine(part, self._columns(part, first), begun, self.activation)
+        return y
 
     def _columns(self, part: Tensor, first: int) -> Tensor:
         return self.weight.tensor[0, :, first : first + part.shape[1]].T
@@ -110,9 +124,12 @@ class MultiWindowsConv(Layer):
             by_piece = take(x, rows, pieces, self.widths[0]).permute(1, 0, 2)
             y = ops.product(by_piece, take(weight, pieces, self.widths[0], filters), bias)
             return take(y.permute(1, 0, 2), rows, pieces * filters)
-        x, ends = take(x, rows, sum(self.widths)), accumulate(self.widths)
-        spans = [slice(end - width, end) for width, end in zip(self.widths, ends, strict=True)]
-        return ops.join(*(ops.product(x[:, span], weight[span], bias[piece]) for piece, span in enumerate(spans)))
+        parts = split(take(x, rows, sum(self.widths)), self.widths)
+        return ops.join(*(self.piece(index, part) for index, part in enumerate(parts)))
+
+    def piece(self, index: int, part: Tensor) -> Tensor:
+        """One piece alone, so that a recurrence need not wait for those that have no state."""
+        return ops.product(part, split(self.weight.tensor, self.widths)[index].T, self.bias.tensor[index, None])
 
 
 class Transpose(Layer):
@@ -131,25 +148,24 @@ def _dense(d: LayerDescription, source: Source, setup: Setup) -> Layer:
     return Dense(setup, source.size, d.count, d.activation)
 
 
+def checked_conv(
+    d: LayerDescription, source: Source, setup: Setup, variables_field: str, activation: Activation
+) -> Conv:
+    variables = getattr(d, variables_field)
+    require(1, count=d.count, window=d.window, step=d.step, window_out=d.window_out, **{variables_field: variables})
+    source.expect_windows(d, **{variables_field: variables})
+    return Conv(setup, d.count, d.window, d.step, d.window_out, variables, activation)
+
+
 @builder("ConvOCL")
 def _conv(d: LayerDescription, source: Source, setup: Setup) -> Layer:
-    require(1, count=d.count, window=d.window, step=d.step, window_out=d.window_out, layers=d.layers)
-    length, rest = divmod(source.size, d.layers)
-    if rest and not source.lenient:
-        raise NeuroNetError(f"layers={d.layers} does not divide the {source.size} values of the layer before")
-    least, most = max(length - d.window, 0) // d.step + 1, -(-length // d.step)
-    if not least <= d.count <= most and not source.lenient:
-        raise NeuroNetError(
-            f"count={d.count} does not fit: window={d.window} with step={d.step} over the {length} values of each "
-            f"variable of the layer before has {least if least == most else f'{least} to {most}'} positions"
-        )
-    return Conv(setup, d.count, d.window, d.step, d.window_out, d.layers, d.activation)
+    return checked_conv(d, source, setup, "layers", d.activation)
 
 
 @builder("MultiWindowsConvOCL")
 def _multi_windows_conv(d: LayerDescription, source: Source, setup: Setup) -> Layer:
     require(1, window_out=d.window_out, **{"each of windows": min(d.windows, default=0)})
-    Source(source.size, lenient=False).expect(layers=d.layers, count=d.count, **{"sum(windows)": sum(d.windows)})
+    source.exactly().expect(layers=d.layers, count=d.count, **{"sum(windows)": sum(d.windows)})
     return MultiWindowsConv(setup, d.windows, d.window_out)
 
 

@@ -38,7 +38,7 @@ class Projected(Layer):
     def __init__(self, setup: Setup, units: int, inputs: int, outputs: int) -> None:
         self.source, self.second_size = (units, inputs), units
         self.projection = Linear(setup, inputs, outputs, Activation.TANH)
-        self.norm = Norm(setup, units * outputs, inner=True)
+        self.norm = setup.inner(Norm(setup, units * outputs))
 
     def _project(self, x: Tensor) -> Tensor:
         return self.norm.feedForward(self.projection.feedForward(take(x, *self.source)))

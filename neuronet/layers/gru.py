@@ -16,7 +16,7 @@ class SpikeConvGRU(Layer):
         self.units, self.inputs, self.quirks = units, inputs, setup.quirks
         self.gates = Linear(setup, inputs + hidden, 2 * hidden, Activation.SIGMOID)  # of [x | h]
         self.candidate = Linear(setup, inputs + hidden, hidden, Activation.TANH)  # of [x | r * h]
-        self.norm = Norm(setup, units * hidden, inner=True)
+        self.norm = setup.inner(Norm(setup, units * hidden))
         self.spike = Spike(setup, units * hidden)
         self.h = ops.State((units, hidden), setup.quirks.hidden_start)
 

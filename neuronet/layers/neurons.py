@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import expm1, log
 
 from neuronet import ops
 from neuronet.description import Activation, LayerDescription
@@ -12,44 +13,58 @@ from neuronet.layers.basic import take
 from neuronet.layers.catalog import Source, builder, require
 from neuronet.ops.elementwise import row_major
 from neuronet.ops.tape import BarByBar, current
+from neuronet.settings import Training
 
 
 class Params(Layer):
     """Trainable values with no input: activation(weight). `weight` is the sum of the library's weight and bias."""
 
-    def __init__(self, setup: Setup, size: int, activation: Activation, start: float | None = None) -> None:
+    def __init__(
+        self, setup: Setup, size: int, activation: Activation, start: float | None = None, cached: bool = True
+    ) -> None:
         self.activation = activation
         fan_in = 1 if start is None else None
         self.weight = ops.Parameter((size,), "params", setup.optimization, start=start or 0.0, fan_in=fan_in)
-        self.cache = ops.Variable((size,), 1.0) if setup.quirks.caches_params else None
+        self.cache = ops.Variable((size,), 1.0) if cached and setup.quirks.caches_params else None
 
     def feedForward(self, x: Tensor) -> Tensor:
-        value = self.values(self.weight.tensor, self.training)
-        return row_major(ops.activate(value.tensor, self.activation) if value is self.weight else value.tensor)
+        return row_major(self.value(self.training))
+
+    def value(self, owner_trains: bool = True) -> Tensor:
+        return self._activated(self.values(self.weight.tensor, owner_trains))
+
+    def _activated(self, values: ops.Variable) -> Tensor:
+        return ops.activate(values.tensor, self.activation) if values is self.weight else values.tensor
 
     def values(self, like: Tensor, owner_trains: bool) -> ops.Variable:
         """The weight, to which the caller applies the activation, or the cache of that result."""
         weight = self.weight.arranged_like(like)
-        if self.cache is None:
-            return self.weight
-        cache = self.cache.arranged_like(like)
-        if not (owner_trains and self.training):
-            return self.cache
-        ops.assign(cache, ops.activate(weight, self.activation))
-        return self.weight
+        result: ops.Variable = self.weight
+        if self.cache:
+            cache = self.cache.arranged_like(like)
+            if owner_trains and self.training:
+                ops.assign(cache, ops.activate(weight, self.activation))
+            else:
+                result = self.cache
+        current().outputs[self] = lambda: row_major(self._activated(result))
+        return result
 
 
 class Spike(Layer):
     """A leaky integrator that fires -1 or +1 beyond its threshold, and then loses that much."""
 
     def __init__(self, setup: Setup, size: int) -> None:
-        self.threshold = Params(setup, size, Activation.SOFTPLUS, start=-6.0)
+        self.threshold = Params(setup, size, Activation.SOFTPLUS, start=0.0)
         self.gate = Params(setup, size, Activation.SIGMOID, start=0.0)
         self.membrane = ops.State((size,))
 
     def feedForward(self, x: Tensor) -> Tensor:
         x = _cut(x, self.membrane)
         return ops.neuron([x], spike=self.operands(x))
+
+    def starts(self, training: Training) -> dict[ops.Variable, float]:
+        threshold, gate = training.init_threshold, training.init_gate
+        return {self.threshold.weight: threshold + log(-expm1(-threshold)), self.gate.weight: log(gate / (1 - gate))}
 
     def operands(self, x: Tensor) -> ops.SpikeOperands:
         threshold, gate = (params.values(x, self.training) for params in (self.threshold, self.gate))
@@ -61,9 +76,8 @@ class Norm(Layer):
 
     keeps_zero_variance = False
 
-    def __init__(self, setup: Setup, size: int, activation: Activation = Activation.NONE, inner: bool = False) -> None:
+    def __init__(self, setup: Setup, size: int, activation: Activation = Activation.NONE) -> None:
         self.activation, self.window, self.epsilon = activation, setup.batch, setup.epsilon
-        self._stays_live = inner and setup.quirks.inner_norms_stay_live
         self.held = ops.Variable((size,), 1.0) if setup.quirks.norm_holds_output(setup.batch) else None
         self.waiting = self.held is not None and self.window > 1  # for its first training pass
         self.size = size
@@ -81,10 +95,6 @@ class Norm(Layer):
     def _normalise(self, x: Tensor) -> Tensor:
         return ops.neuron([x], self.operands())
 
-    def TrainMode(self, flag: bool) -> None:
-        if not self._stays_live:
-            self.training = flag
-
     def cleared(self) -> Iterator[ops.Variable]:
         if self.held:
             yield self.held
@@ -100,7 +110,7 @@ class Norm(Layer):
         if self.held is None:
             return x
         if self.waiting:
-            if current().bars > 1:
+            if current().is_block:
                 raise BarByBar
             current().once.append(self._start)
             for variable in (self.gamma, self.beta, self.mean, self.variance):
@@ -140,7 +150,10 @@ def fire(norm: Norm, spike: Spike, inputs: Sequence[Tensor], soft: bool = False)
     if norm.is_bypassed:
         total = ops.activate(ops.add(*inputs), Activation.SOFTPLUS if soft else Activation.NONE)
         return spike.feedForward(norm.feedForward(total))
-    return ops.neuron(inputs, norm.operands(), spike.operands(inputs[0]), soft)
+    y = current().outputs[spike] = ops.neuron(
+        inputs, replace(norm.operands(), owner=norm), spike.operands(inputs[0]), soft
+    )
+    return y
 
 
 def _cut(x: Tensor, like: ops.Variable) -> Tensor:

@@ -4,7 +4,7 @@ A ported net keeps them, so that it computes what it computed there. This file a
 an index map, a state policy or an option before launch, and a net without them records nothing extra.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,7 @@ def quirk_names(names: Iterable[str]) -> frozenset[str]:
 class Quirks:
     names: frozenset[str] = frozenset()
     ported: bool = False  # the net came from a .nnw file, and starts as the library leaves it after loading
+    neck_batch: int | None = None  # STE-FlowNet's neck has a batch of its own in the library's files
 
     # Options
 
@@ -50,9 +51,14 @@ class Quirks:
         return 0.0 if self.ported else self.hidden_start
 
     @property
-    def inner_norms_stay_live(self) -> bool:
-        """TrainMode does not reach the Norms inside GRUs and embeddings."""
+    def inner_layers_stay_live(self) -> bool:
+        """TrainMode does not reach the Norms inside GRUs and embeddings, nor the parts of EV-MGRFlowNet."""
         return "live_norms" in self.names
+
+    @property
+    def samples_always(self) -> bool:
+        """A VAE draws in evaluation mode too, instead of giving its mean."""
+        return "eval_noise" in self.names
 
     @property
     def caches_params(self) -> bool:
@@ -71,18 +77,81 @@ class Quirks:
         if "element_mult" not in self.names or y.size <= 4:
             return y
         written = ops.constant((np.arange(y.size) // 4 % 2 == 0).reshape(y.shape))
-        return ops.blend(written, y, ops.constant(np.ones((1, 1))))
+        return ops.blend(written, y, ops.constant(np.ones((1,) * len(y.shape))))
 
-    def join(self, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
-        """The library appends a fourth part, cut from a, to each row, and so displaces all rows but the first."""
-        y = ops.join(a, b, c)
-        if "concat" not in self.names:
+    def join(self, *parts: Tensor) -> Tensor:
+        """Of three or four parts. The library gives the fourth the third's width, and takes the first if it has none.
+
+        Rows of the wrong length displace all but the first, and what is never written keeps its 1.
+        """
+        y = ops.join(*parts)
+        if not self._displaces(parts):
             return y
-        (rows, width), first, third = y.shape, a.shape[1], c.shape[1]
-        of_a = np.arange(rows * third).reshape(rows, third)
-        extra = np.where(of_a < a.size, of_a // first * width + of_a % first, -1)
-        long_rows = np.hstack([np.arange(y.size).reshape(y.shape), extra])
-        return ops.gather(y, long_rows.ravel()[: y.size].reshape(y.shape))
+        (rows, width), widths = y.shape, [part.shape[1] for part in parts]
+        own, third = np.arange(y.size).reshape(y.shape), sum(widths[:3])
+        fourth = (own[:, third:] if len(parts) == 4 else own[:, : widths[0]]).ravel()
+        fourth = np.concatenate([fourth, np.full(rows * widths[2], -1)])[: rows * widths[2]]
+        written = np.hstack([own[:, :third], fourth.reshape(rows, -1)]).ravel()[: y.size]
+        y = ops.gather(y, np.concatenate([written, np.full(y.size - written.size, -1)]).reshape(rows, width))
+        return y if written.size == y.size else ops.add(y, ops.constant(own >= written.size))
+
+    def joined_parts(self, *parts: Tensor) -> list[Tensor]:
+        """The parts as a layer finds them after that join; the same tensors where it is right."""
+        if not self._displaces(parts):
+            return list(parts)
+        y, ends = self.join(*parts), np.cumsum([part.shape[1] for part in parts]).tolist()
+        return [y[:, end - part.shape[1] : end] for part, end in zip(parts, ends, strict=True)]
+
+    def _displaces(self, parts: Sequence[Tensor]) -> bool:
+        return "concat" in self.names and (len(parts) == 3 or (len(parts) == 4 and parts[2].shape != parts[3].shape))
+
+    def attended(self, values: Tensor, in_block: bool) -> Tensor:
+        """Loading leaves SSAM a buffer of 27 values, or 9 inside a block. The rest reads 0."""
+        room = 9 if in_block else 27
+        if "ssam_load" not in self.names or not self.ported or values.size <= room:
+            return values
+        return ops.multiply(values, ops.constant(np.arange(values.size).reshape(values.shape) < room))
+
+    def next_stage_input(self, gru_input: Tensor, gru_output: Tensor) -> Tensor:
+        """STE-FlowNet's encoder skips its GRU, and reads the start of the GRU's longer rows instead."""
+        if "encoder_skip" not in self.names:
+            return gru_output
+        return ops.gather(gru_input, np.arange(gru_output.size).reshape(gru_output.shape))
+
+    def decoder_channels(self, stage: int, inputs: int, outputs: int) -> int:
+        """After the first stage, the main block of STE-FlowNet's decoder keeps its input's width."""
+        return inputs if stage and "decoder_width" in self.names else outputs
+
+    def gru_slices(self, half: int) -> list[int]:
+        """Which of the ST-ConvGRU's twelve projections feed each of its two GRUs. The library deals them in turn."""
+        if "st_gates" in self.names:
+            return list(range(half, 12, 2))
+        return [3 * piece + gate for piece in (half, half + 2) for gate in range(3)]
+
+    def lstm_reads(self, hidden: int, inputs: int) -> tuple[Integers, Integers] | None:
+        """The weight row of each gate and unit, and the input positions summed; None where they are the plain ones.
+
+        The library's gates overlap in their rows, and its loop over the inputs stops by the hidden size.
+        """
+        if "lstm" not in self.names:
+            return None
+        blocks = (range(i, hidden if 0 <= hidden - i <= 4 else i + 4) for i in range(0, inputs, 4))
+        return (np.arange(4)[:, None] + np.arange(hidden)).ravel(), np.array([k for block in blocks for k in block])
+
+    def grouped_bias(self, row: Integers, first_row: Integers, inputs: Integers, width: int) -> Integers:
+        """Where MHConv finds the bias of a weight row, in rows of `width` weights and a bias.
+
+        For a window of 3, 7, ... inputs, the library takes the first weight of a later row.
+        """
+        own = row * (width + 1) + width
+        return np.where(inputs % 4 == 3, (row + first_row) * (width + 1), own) if "mh_conv" in self.names else own
+
+    def grouped_outputs(self, y: Tensor) -> Tensor:
+        """The library does not reset MHConv's sum between the outputs of a group, the last dimension."""
+        if "mh_conv" not in self.names:
+            return y
+        running = ops.constant(np.triu(np.ones((y.shape[-1],) * 2)))
+        return ops.reshape(ops.product(ops.reshape(y, (y.size // y.shape[-1], y.shape[-1])), running), y.shape)
 
     def normalize_rows(self, x: Tensor) -> Tensor:
         """The library divides by the variance, not by its root."""

@@ -5,32 +5,29 @@ from itertools import pairwise
 
 from neuronet.description import LayerDescription
 from neuronet.device.tensor import Tensor
-from neuronet.errors import NeuroNetError
 from neuronet.layers.base import CLayer, Layer, Setup
-from neuronet.layers.catalog import Source, builder, require
+from neuronet.layers.catalog import Source, builder, grids, require
 from neuronet.layers.correlation import MultiScaleStackCorrelation, check_levels
 from neuronet.layers.gru import SpikeConvGRU2D
 from neuronet.layers.neurons import Norm, Spike, fire
 from neuronet.layers.resnext import Block, Grid, Residual
 
-MOST_STAGES = 32
-
 
 class RAFT(Layer):
-    """Features, their context and their correlation with the past update a recurrent state. grids[0] -> grids[-1]."""
+    """Features, their context and their correlation with the past update a recurrent state. stages[0] -> stages[-1]."""
 
     def __init__(
-        self, setup: Setup, grids: Sequence[Grid], group_size: int, groups: int, depth: int, levels: int
+        self, setup: Setup, stages: Sequence[Grid], group_size: int, groups: int, depth: int, levels: int
     ) -> None:
-        units, channels = result = grids[-1]
+        units, channels = result = stages[-1]
         self.quirks = setup.quirks
-        self.features = CLayer(Block(setup, *pair, group_size, groups) for pair in pairwise(grids))
-        self.context = CLayer(Block(setup, *pair, group_size, groups) for pair in pairwise(grids))
+        self.features = CLayer(Block(setup, *pair, group_size, groups) for pair in pairwise(stages))
+        self.context = CLayer(Block(setup, *pair, group_size, groups) for pair in pairwise(stages))
         self.context_gru = SpikeConvGRU2D(setup, units, channels, channels)
         self.correlation = MultiScaleStackCorrelation(setup, depth, channels, units, levels)
         self.motion = Block(setup, (units, levels * depth), result, group_size, groups)
         self.update_gru = SpikeConvGRU2D(setup, units, 3 * channels, channels)
-        self.skip = Residual(setup, grids[0], result)
+        self.skip = Residual(setup, stages[0], result)
         self.norm = Norm(setup, units * channels)
         self.spike = Spike(setup, units * channels)
 
@@ -44,12 +41,8 @@ class RAFT(Layer):
 
 @builder("RAFT")
 def _raft(d: LayerDescription, source: Source, setup: Setup) -> Layer:
-    if len(d.windows) != len(d.units) or not 2 <= len(d.units) <= MOST_STAGES + 1:
-        raise NeuroNetError(
-            f"windows={list(d.windows)} and units={list(d.units)} must each list the input's size "
-            f"and then those of 1 to {MOST_STAGES} stages"
-        )
-    require(1, count=d.count, window=d.window, step=d.step, **{"each of windows and units": min(d.windows + d.units)})
+    stages = grids(d)
+    require(1, count=d.count, window=d.window, step=d.step)
     check_levels(d)
     source.expect_grid(d)
-    return RAFT(setup, list(zip(d.units, d.windows, strict=True)), d.window, d.step, d.count, d.layers)
+    return RAFT(setup, stages, d.window, d.step, d.count, d.layers)

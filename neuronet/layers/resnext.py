@@ -8,6 +8,8 @@ from neuronet.layers.base import CLayer, Layer, Setup
 from neuronet.layers.basic import Linear, MultiWindowsConv, take
 from neuronet.layers.catalog import Source, builder, entries
 from neuronet.layers.neurons import Norm, Spike, fire
+from neuronet.ops import Variable
+from neuronet.settings import Training
 
 Grid = tuple[int, int]
 
@@ -73,17 +75,29 @@ class Block(Layer):
 
     def feedForward(self, x: Tensor) -> Tensor:
         x = take(x, *self.source)
-        branches = [self.a.feedForward(x), self.b.feedForward(x.T).T, self.residual.feedForward(x)]
-        return fire(self.norm, self.spike, branches)
+        a, b = self._branches(x)
+        return fire(self.norm, self.spike, [a, b.T, self.residual.feedForward(x)])
+
+    def starts(self, training: Training) -> dict[Variable, float]:
+        return {norm.gamma: training.init_branch for norm in self._last_norms() if norm.window > 1}
+
+    def _last_norms(self) -> list[Norm]:
+        return [self.a.stages[-1].norm, self.b.stages[-1].norm]
+
+    def _branches(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.a.feedForward(x), self.b.feedForward(x.T)
+
+
+def block_sizes(d: LayerDescription, source: Source) -> tuple[Grid, Grid, int, int]:
+    channels, new_channels, group_size = entries(d, "windows", "channels in, channels out, group size")
+    units, new_units, groups = entries(d, "units", "units in, units out, groups")
+    source.expect_grid(d)
+    return (units, channels), (new_units, new_channels), group_size, groups
 
 
 @builder("SpikeResNeXtBottleneck", "SpikeResNeXtBlock")
 def _grouped(d: LayerDescription, source: Source, setup: Setup) -> Layer:
-    channels, new_channels, group_size = entries(d, "windows", "channels in, channels out, group size")
-    units, new_units, groups = entries(d, "units", "units in, units out, groups")
-    source.expect_grid(d)
-    kind = Block if d.name == "SpikeResNeXtBlock" else Bottleneck
-    return kind(setup, (units, channels), (new_units, new_channels), group_size, groups)
+    return (Block if d.name == "SpikeResNeXtBlock" else Bottleneck)(setup, *block_sizes(d, source))
 
 
 @builder("SpikeResNeXtResidual")

@@ -1,12 +1,24 @@
 """Operations that layers are written in. Each records itself on the current tape, with its one backward rule."""
 
-from neuronet.ops.elementwise import activate, add, add_noise, blend, count_up, join, multiply, reshape, scale
+from neuronet.ops.elementwise import (
+    activate,
+    add,
+    add_noise,
+    blend,
+    count_up,
+    exponential,
+    join,
+    multiply,
+    reshape,
+    scale,
+)
 from neuronet.ops.gather import gather
+from neuronet.ops.gru import gru
 from neuronet.ops.memory import assign, constant, filled
 from neuronet.ops.neuron import NormOperands, SpikeOperands, neuron
 from neuronet.ops.product import product
-from neuronet.ops.rows import normalize_rows
-from neuronet.ops.scan import scan
+from neuronet.ops.rows import maximum, normalize_rows, softmax
+from neuronet.ops.scan import scan, scan_many
 from neuronet.ops.sources import draw, time_code
 from neuronet.ops.stack import Ring
 from neuronet.ops.variables import Parameter, State, Variable
@@ -26,9 +38,12 @@ __all__ = [
     "constant",
     "count_up",
     "draw",
+    "exponential",
     "filled",
     "gather",
+    "gru",
     "join",
+    "maximum",
     "multiply",
     "neuron",
     "normalize_rows",
@@ -36,5 +51,7 @@ __all__ = [
     "reshape",
     "scale",
     "scan",
+    "scan_many",
+    "softmax",
     "time_code",
 ]

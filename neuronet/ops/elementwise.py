@@ -85,6 +85,10 @@ def activate(z: Tensor, activation: Activation) -> Tensor:
     return _mapped(Function.LINEAR, (z,), rule, p=1.0, activation=activation, finite=current().scope.finite)
 
 
+def exponential(x: Tensor) -> Tensor:
+    return _mapped(Function.EXPONENTIAL, (x,), lambda g, y: add_mapped_gradient(x, Function.MULTIPLY, g, y))
+
+
 def finite_part(x: Tensor) -> Tensor:
     """0 in place of what is not finite."""
     return _mapped(Function.LINEAR, (x,), lambda g, _: add_share(x, g), p=1.0, finite=True)
@@ -128,6 +132,8 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
 def join(*parts: Tensor, axis: int = -1) -> Tensor:
     """Each part is written into its slice of the result."""
     axis %= len(parts[0].shape)
+    if len({(*part.shape[:axis], *part.shape[axis + 1 :]) for part in parts}) > 1:
+        raise NeuroNetError(f"Shapes {[list(part.shape) for part in parts]} cannot be joined")
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     y, start = fresh(shape), 0

@@ -3,6 +3,7 @@
 As in MQL5, a gradient points towards the target, and updates are added.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from neuronet.description import Activation
 from neuronet.device.table import Function
 from neuronet.device.tensor import Axes, Storage, Tensor
-from neuronet.ops.memory import assign, emit_map
+from neuronet.ops.memory import assign, emit_map, filled
 from neuronet.ops.tape import current, fresh_like
 from neuronet.settings import LIBRARY_LIMIT
 
@@ -66,7 +67,8 @@ def add_gradient(x: Tensor, share: Tensor) -> None:
         return
     gradients = current().gradients
     earlier = gradients.get(x.storage)
-    if earlier is None and x.is_whole and share.is_whole and x.order == share.order:
+    alike = (x.storage.axes is Axes.SHARED) == (share.storage.axes is Axes.SHARED)
+    if earlier is None and alike and x.is_whole and share.is_whole and x.order == share.order:
         gradients[x.storage] = Gradient(share.storage, np.ones(x.size, np.bool_), borrowed=True)
     elif earlier and earlier.borrowed and x.is_whole:
         gradients[x.storage] = Gradient(_twin(x.storage), earlier.written)
@@ -74,6 +76,21 @@ def add_gradient(x: Tensor, share: Tensor) -> None:
     else:
         target, accumulate = gradient_target(x)
         emit_map(Function.LINEAR, target, share, p=1.0, accumulate=accumulate)
+
+
+def pulled_back(y: Tensor, g: Tensor, inputs: Sequence[Tensor], rule: Callable[[], None]) -> list[Tensor]:
+    """What `rule` sends to each input when y's gradient is g. The gradients that y and the inputs had are untouched."""
+    gradients = current().gradients
+    set_aside = {
+        x.storage: gradients.pop(x.storage, None) for x in dict.fromkeys((y.whole(), *(x.whole() for x in inputs)))
+    }
+    add_gradient(y, g)
+    rule()
+    results = [gradient_of(x) or filled(x.shape, 0.0) for x in inputs]
+    for storage, earlier in set_aside.items():
+        gradients.pop(storage, None)
+        gradients.update({storage: earlier} if earlier else {})
+    return results
 
 
 def through_activation(g: Tensor, y: Tensor, activation: Activation, z: Tensor | None = None) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from neuronet.device.table import NEURON, NEURON_GRADIENT
 from neuronet.device.tensor import Tensor
@@ -25,15 +25,19 @@ class NormOperands:
     window: int = 0
     epsilon: float = 0.0
     keeps_zero: bool = False  # a variance of 0 is stored as it is, not as 1
+    owner: object = None
 
 
 @dataclass(frozen=True)
 class SpikeOperands:
-    """A threshold or gate that takes a gradient is raw: the neuron applies its SoftPlus or sigmoid."""
+    """A threshold or gate that takes a gradient is raw: the neuron applies its activation.
+
+    That is a sigmoid, except for the threshold of a membrane, which takes a SoftPlus.
+    """
 
     threshold: Variable
-    gate: Variable
-    membrane: Variable
+    gate: Variable | None = None
+    membrane: Variable | None = None
 
 
 def neuron(
@@ -47,8 +51,10 @@ def neuron(
     layout = next(iter(operands.values()))
     inputs = [arranged(reshape(x, layout.shape), layout.order) for x in inputs]
     y = fresh_like(inputs[0])
+    if norm.owner:  # fused with a Spike, so that its own output exists only when asked for
+        tape.outputs[norm.owner] = lambda: neuron(inputs, replace(norm, count=None, owner=None))
     operands |= dict(zip(("x", "x2", "x3"), inputs, strict=False)) | {"y": y}
-    changed = ["membrane"] if spike else []
+    changed = ["membrane"] if "membrane" in operands else []
     if norm.count:
         operands["count"] = norm.count.tensor
         changed += ["mean", "variance", "count"]
@@ -83,6 +89,7 @@ def neuron(
             | {f"d{name}": share for name, share in shares.items()}
             | {"dy": g},
             width=math.inf if training.surrogate_width is None else training.surrogate_width,
+            gain=training.surrogate_gain,
             limit=LIBRARY_LIMIT if training.library_rule else math.inf,
             **options,
         )

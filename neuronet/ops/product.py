@@ -1,22 +1,34 @@
 """The product, batched and strided, and the sums that are products with ones."""
 
+import numpy as np
+
 from neuronet.description import Activation
 from neuronet.device.table import PRODUCT, Operand
-from neuronet.device.tensor import Axes, Tensor
+from neuronet.device.tensor import Axes, Shape, Tensor
+from neuronet.errors import NeuroNetError
 from neuronet.ops.gradients import add_gradient, gradient_of, gradient_target, through_activation
-from neuronet.ops.memory import ones
+from neuronet.ops.memory import constant, ones
 from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
 
 
-def product(x: Tensor, w: Tensor, start: Tensor | None = None, activation: Activation = Activation.NONE) -> Tensor:
+def product(
+    x: Tensor,
+    w: Tensor,
+    start: Tensor | None = None,
+    activation: Activation = Activation.NONE,
+    order: Shape | None = None,
+) -> Tensor:
     """activation(start + x . w), for [rows, k] . [k, columns] or the same with a leading dimension of groups.
 
     `start` is a bias of one row, or has the result's shape. The result is laid out as x is, so a transposed view
-    goes in and comes out without a copy. GELU's gradient needs its input, so apply it with `activate`.
+    goes in and comes out without a copy; for three dimensions, `order` may choose another layout.
+    GELU's gradient needs its input, so apply it with `activate`.
     """
+    if len(x.shape) != len(w.shape) or not 2 <= len(x.shape) <= 3 or (*x.shape[:-2], x.shape[-1]) != w.shape[:-1]:
+        raise NeuroNetError(f"Shapes {list(x.shape)} and {list(w.shape)} cannot be multiplied")
     if len(x.shape) == 2:
         return product(x[None], w[None], start and start[None], activation)[0]
-    y = fresh((*x.shape[:2], w.shape[2]), x.order)
+    y = fresh((*x.shape[:2], w.shape[2]), order or x.order)
     _emit(x, w, y, x.shape[2], start, activation=activation, finite=current().scope.finite)
 
     def backward() -> None:
@@ -28,12 +40,17 @@ def product(x: Tensor, w: Tensor, start: Tensor | None = None, activation: Activ
         if start and start.shape == y.shape and not is_shared(start):
             add_gradient(start, g)
         elif start and start.shape[1] == 1:
-            _add_product(start, ones(3), g, x.shape[1])
+            add_sum(start, g)
         elif start:
             add_share(start, g)
 
     on_backward(backward)
     return y
+
+
+def add_sum(x: Tensor, shares: Tensor, factor: float = 1.0) -> None:
+    """Adds the sum of the rows of [groups, rows, columns] to the gradient of [groups, 1, columns]."""
+    _add_product(x, constant(np.full((1, 1, 1), factor)), shares, shares.shape[1])
 
 
 def add_share(x: Tensor, share: Tensor) -> None:

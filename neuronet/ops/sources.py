@@ -10,7 +10,7 @@ from neuronet.ops.memory import constant
 from neuronet.ops.tape import current, emit, fresh
 
 
-def draw(length: int, distribution: Distribution) -> Tensor:
+def draw(length: int, distribution: Distribution, zeros: int = 0) -> Tensor:
     """Fresh random values for each bar and stream, or the next ones of the noise that the caller gave."""
     tape = current()
     scope = tape.scope
@@ -22,7 +22,13 @@ def draw(length: int, distribution: Distribution) -> Tensor:
     y.storage.constant = True
     operands = {"clock": Operand.of(scope.control), "out": Operand.of(y, "c")}
     emit(
-        DRAW, (tape.samples, 1, 1, length), operands, streams=tape.streams, salt=scope.draws, distribution=distribution
+        DRAW,
+        (tape.samples, 1, 1, length),
+        operands,
+        streams=tape.streams,
+        salt=scope.draws,
+        distribution=distribution,
+        zeros=zeros,
     )
     return y
 

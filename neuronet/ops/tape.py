@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from neuronet.device.table import Op, Operand, Operation, Scan, Size
+from neuronet.device.table import Op, Operand, Operation, Size, Step
 from neuronet.device.tensor import Axes, Storage, Tensor
 from neuronet.device.variant import Variant
 from neuronet.errors import NeuroNetError
@@ -27,9 +27,11 @@ class Scope:
     """What the operations of one net have in common."""
 
     training: Training
+    quirks: frozenset[str] = frozenset()
     finite: bool = False  # whether results that are not finite become 0
     # The host writes this before each replay: seed, draws so far (both as uint), plain rate, Adam's rate.
     control: Tensor = field(default_factory=lambda: Tensor.dense((4,), Axes.SHARED, constant=True))
+    fault: Tensor | None = None  # where an update reports a gradient that is not finite
     draws: int = 0
     noise: Tensor | None = None  # stands in for the next draws
 
@@ -40,17 +42,26 @@ class Tape:
     def __init__(self, variant: Variant, bars: int, streams: int, differentiable: bool) -> None:
         self.variant, self.bars, self.streams, self.differentiable = variant, bars, streams, differentiable
         self.scope = Scope(Training())
-        self.steps: list[Op | Scan] = []
+        self.steps: list[Step] = []
         self.record: Record = []
         self.gradients: dict[Storage, Gradient] = {}
         self.before_activation: dict[Storage, Tensor] = {}  # gradients at the inputs of activations, by output
         self.modified: dict[Storage, list[Tensor]] = {}
         self.after_bar: Record | None = None  # inside a scan, the writes of state that end a bar
+        # Of each layer's latest call. What a fused operation skipped is a function that records it.
+        self.outputs: dict[object, Tensor | Callable[[], Tensor]] = {}
+        self.calls: list[tuple[object, Any]] = []  # the layers called so far within the current layer
+        self.by_hand = True  # whether the layers' own calcInputGradients are used
         self.once: Record = []  # host changes after the first replay, which make the recording stale
 
     @property
     def samples(self) -> int:
         return self.bars * self.streams
+
+    @property
+    def is_block(self) -> bool:
+        """Whether the pass has several bars, also as seen from inside a scan."""
+        return self.bars > 1 or self.after_bar is not None
 
     @contextmanager
     def active(self) -> Iterator["Tape"]:

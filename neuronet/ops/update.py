@@ -46,7 +46,7 @@ def update(parameter: Parameter) -> None:
     }
     if training.library_rule:
         options |= _LIBRARY_ADAM[parameter.kind] if is_adam else {"clip": math.inf}
-    _step(parameter, gradient, tape.scope.control[2:], **options)
+    _step(parameter, gradient, tape.scope.control[2:], tape.scope.fault, number=parameter.number, **options)
 
 
 def follow(own: Variable, other: Variable, tau: float) -> None:
@@ -55,12 +55,12 @@ def follow(own: Variable, other: Variable, tau: float) -> None:
     if tau == 1:
         assign(own.tensor, other.tensor)
     elif is_adam and current().scope.training.library_rule and isinstance(own, Parameter):
-        _step(own, other.tensor, constant(np.array([1 - tau])), speed=1, scale=1, pull=1, clip=math.inf)
+        _step(own, other.tensor, constant(np.array([1 - tau])), None, speed=1, scale=1, pull=1, clip=math.inf)
     else:
         emit_map(Function.LINEAR, own.tensor, other.tensor, own.tensor, p=tau, q=1 - tau)
 
 
-def _step(parameter: Parameter, gradient: Tensor, rates: Tensor, **options: float) -> None:
-    operands = {"weight": parameter.tensor, "gradient": gradient, "rates": rates}
+def _step(parameter: Parameter, gradient: Tensor, rates: Tensor, fault: Tensor | None, **options: float) -> None:
+    operands = {"weight": parameter.tensor, "gradient": gradient, "rates": rates, "fault": fault}
     operands |= zip(("first", "second"), parameter.moments, strict=False)
     emit(UPDATE, (1, 1, 1, gradient.size), operands, **options)

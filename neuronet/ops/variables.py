@@ -46,8 +46,8 @@ class Parameter(Variable):
     def __init__(
         self,
         shape: Shape,
-        kind: Kind,
-        optimization: Optimization,
+        kind: Kind = "dense",
+        optimization: Optimization = Optimization.ADAM,
         *,
         start: float = 0.0,
         fan_in: int | None = None,
@@ -56,7 +56,7 @@ class Parameter(Variable):
     ) -> None:
         super().__init__(shape, start, order, blends=True)
         self.kind, self.fan_in, self.decays = kind, fan_in, decays
-        self.path = ""  # the net sets it
+        self.path, self.number = "", 0  # the net sets them
         self.tensor.storage.constant = False
         count = 1 if optimization is Optimization.SGD and kind != "pieces" else 2
         self._moments = [Storage(self.tensor.size, Axes.SHARED, persistent=True) for _ in range(count)]
@@ -106,7 +106,7 @@ def modify(tensor: Tensor) -> Callable[[], Tensor]:
     """
     tape = current()
     earlier = tape.modified.get(tensor.storage)
-    if earlier and (tape.bars > 1 or tape.after_bar is not None):
+    if earlier and tape.is_block:
         raise BarByBar  # the two applications must take turns
     if earlier and tape.differentiable:
         earlier[0] = earlier[0].on(Storage(tensor.storage.size, tensor.storage.axes, constant=True))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,34 +30,34 @@ class Epoch:
 
 class Forecaster:
     def __init__(self, context: Context, preset: Preset, task: ForecastTask, seed: int) -> None:
-        self.task, self.rate = task, preset.rate
-        self.encoder = Net(context, preset.encoder, seed=2 * seed)
-        self.head = Net(context, preset.head, seed=2 * seed + 1)
+        self.task, self.rate = task, preset.training.rate_for(STREAMS)
+        self.encoder = Net(context, preset.encoder, seed=2 * seed, training=preset.training)
+        self.head = Net(context, preset.head, seed=2 * seed + 1, training=replace(preset.training, frozen=()))
         self.head.set_arrays({f"{len(preset.head) - 1}/gamma": np.full(self.head.sizes[-1], HEAD_GAMMA)})
+        self.best: Epoch | None = None
 
     def train(
         self, epochs: int, progress: Progress | None = None, on_epoch: Callable[[Epoch], None] | None = None
     ) -> Epoch:
-        """Leaves the nets frozen and cleared, as they were after the epoch that it returns."""
-        task, nets = self.task, (self.encoder, self.head)
-        inputs, clock, targets = task.inputs(task.fit), task.clock(task.fit, CLOCK_PERIOD), task.targets(task.fit)
-        best = None
-        for number in range(1, epochs + 1):
-            for net in nets:
-                net.TrainMode(True)
-            rate = (self.rate * (1 - (number - 1) / epochs), self.rate * (1 - number / epochs))
-            (error,) = self.encoder.fit(
-                inputs, targets, clock, streams=STREAMS, head=self.head, rate=rate, progress=progress
-            )
-            epoch = Epoch(number, error, task.score(self.forecast(task.validation), task.validation).mse)
-            if best is None or epoch.validation < best[0].validation:
-                best = epoch, [net.snapshot() for net in nets]
-            if on_epoch:
-                on_epoch(epoch)
-        assert best
-        for net, snapshot in zip(nets, best[1], strict=True):
-            net.restore(snapshot)
-        return best[0]
+        """Leaves the nets frozen and cleared, as they were after the best epoch, even if a later one diverges."""
+        task, nets, kept = self.task, (self.encoder, self.head), []
+        data = task.inputs(task.fit), task.targets(task.fit), task.clock(task.fit, CLOCK_PERIOD)
+        try:
+            for number in range(1, epochs + 1):
+                for net in nets:
+                    net.TrainMode(True)
+                rate = (self.rate * (1 - (number - 1) / epochs), self.rate * (1 - number / epochs))
+                (error,) = self.encoder.fit(*data, streams=STREAMS, head=self.head, rate=rate, progress=progress)
+                epoch = Epoch(number, error, task.score(self.forecast(task.validation), task.validation).mse)
+                if self.best is None or epoch.validation < self.best.validation:
+                    self.best, kept = epoch, [net.snapshot() for net in nets]
+                if on_epoch:
+                    on_epoch(epoch)
+        finally:
+            for net, snapshot in zip(nets, kept, strict=False):
+                net.restore(snapshot)
+        assert self.best
+        return self.best
 
     def forecast(self, samples: NDArray[np.int64]) -> Floats:
         """For consecutive samples, with frozen nets that have seen only earlier bars. Leaves the nets cleared."""

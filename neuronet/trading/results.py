@@ -28,12 +28,18 @@ def prepare(folder: Path, overwrite: bool) -> None:
         raise NeuroNetError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
 
 
+def write_models(folder: Path, forecaster: Forecaster) -> None:
+    """Removes what an earlier run's models gave, so that the folder never mixes two runs."""
+    for name in (REPORT, FORECAST):
+        (folder / name).unlink(missing_ok=True)
+    forecaster.encoder.save(folder / ENCODER)
+    forecaster.head.save(folder / HEAD)
+
+
 def write(folder: Path, forecaster: Forecaster, forecast: Floats, report: Mapping[str, Any]) -> None:
     """The report goes last, so a folder that has one is complete."""
     task = forecaster.task
-    (folder / REPORT).unlink(missing_ok=True)
-    forecaster.encoder.save(folder / ENCODER)
-    forecaster.head.save(folder / HEAD)
+    write_models(folder, forecaster)
     with replacing(folder / FORECAST) as path, path.open("wb") as file:
         np.savez(file, time=task.times[task.test], forecast=task.in_feature_units(forecast))
     with replacing(folder / REPORT) as path:

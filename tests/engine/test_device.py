@@ -38,7 +38,7 @@ def test_a_build_error_names_the_device_and_the_cause(monkeypatch):
     monkeypatch.setattr(program, "source", lambda variant: "kernel void level() { mistake; }")
     with (
         nn.Context() as ctx,
-        pytest.raises(nn.NeuroNetError, match=r"(?s)does not build on .*work-groups of.*mistake") as error,
+        pytest.raises(nn.NeuroNetError, match=r"(?s)work-groups of .* does not build on .*mistake") as error,
     ):
         nn.Net(ctx, CASES["dense"]).feedForward(np.ones(7))
     assert ctx.name in str(error.value)
@@ -51,7 +51,7 @@ def test_a_launch_error_names_the_kernel_the_device_and_the_sizes():
     calls = net._bar.forward.plan._calls
     calls[0] = calls[0]._replace(items=(65, 1, 1))
     with pytest.raises(
-        nn.NeuroNetError, match=r"kernel 'level' for product \[1, 1, 1, 19\] over 7 on 65 work-items"
+        nn.NeuroNetError, match=r"kernel 'level' for product \[1, 1, 1, 19\] over 7 on \[65, 1, 1\] work-items"
     ) as error:
         net.feedForward(np.ones(7))
     assert ctx.name in str(error.value)

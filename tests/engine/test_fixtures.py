@@ -1,33 +1,32 @@
 """Ported nets reproduce what the original kernels recorded."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import neuronet as nn
-from neuronet.formats import read_nnw, write_hdf5
+from neuronet.formats import read_nnw
 from tests.engine.cases import assert_close
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CASES = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("*/*.json"))
-LAYERS_BEFORE_AN_UNSUPPORTED_ONE = {"core/batchnorm_eval": 4, "core/conv_variables": 3}
 
 
-def load(ctx, case, folder, **options):
-    path = FIXTURES / f"{case}.nnw"
-    if case in LAYERS_BEFORE_AN_UNSUPPORTED_ONE:
-        saved, path = read_nnw(path), folder / "start.h5"
-        descriptions = saved.descriptions[: LAYERS_BEFORE_AN_UNSUPPORTED_ONE[case]]
-        write_hdf5(
-            path, replace(saved, descriptions=descriptions, quirks=frozenset(nn.QUIRKS), settings={"ported": True})
-        )
+def load(ctx, case, **options):
     with np.load(FIXTURES / f"{case}.npz") as archive:
         recorded = dict(archive)
     fixes = json.loads((FIXTURES / f"{case}.json").read_text())["fixes"]
-    return nn.Net.load(ctx, path, fixes=fixes, **options), recorded
+    return nn.Net.load(ctx, FIXTURES / f"{case}.nnw", fixes=fixes, **options), recorded
+
+
+def own_spike(net, index):
+    """The Spike that gives a layer's output: its own, or else its last stage's."""
+    spikes = [
+        path for path, part in net.layers.walk() if isinstance(part, nn.Spike) and f"{path}/".startswith(f"{index}/")
+    ]
+    return f"{index}/spike" if f"{index}/spike" in spikes else [path for path in spikes if "/sides/" not in path][-1]
 
 
 def binding_steps(recorded):
@@ -36,20 +35,21 @@ def binding_steps(recorded):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_bar_by_bar(each_ctx, case, tmp_path):
-    net, recorded = load(each_ctx, case, tmp_path)
+def test_bar_by_bar(each_ctx, case):
+    net, recorded = load(each_ctx, case)
     seconds = recorded.get("inputs2", [None] * len(recorded["inputs"]))
     membrane = 0
     for step in range(binding_steps(recorded)):
-        net.feedForward(recorded["inputs"][step], seconds[step])
+        net.feedForward(
+            recorded["inputs"][step], seconds[step], noise=recorded["noise"][step] if "noise" in recorded else None
+        )
         for index in range(1, len(net.layers)):
             assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][step], label=f"{step=} {index=}")
             if f"membrane_{index}" in recorded:
-                state = net.snapshot().states[1]
-                own = [path for path in state if path.startswith(f"{index}/") and path.endswith("membrane")][-1]
-                assert_close(state[own][0], recorded[f"membrane_{index}"][step], label=own)
+                own = f"{own_spike(net, index)}/membrane"
+                assert_close(net.snapshot().states[1][own][0], recorded[f"membrane_{index}"][step], label=own)
         if "pre_spike" in recorded:  # the own Spike's input, through what it does to the membrane
-            saved, own = net.snapshot(), f"{len(net.layers) - 1}/spike"
+            saved, own = net.snapshot(), own_spike(net, len(net.layers) - 1)
             gate, threshold = (saved.arrays[f"{own}/{name}/cache"] for name in ("gate", "threshold"))
             charge = gate * recorded["pre_spike"][step] + (1 - gate) * membrane
             membrane = saved.states[1][f"{own}/membrane"][0]
@@ -60,11 +60,13 @@ def test_bar_by_bar(each_ctx, case, tmp_path):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_through_run(each_ctx, case, tmp_path):
-    net, recorded = load(each_ctx, case, tmp_path)
+def test_through_run(each_ctx, case):
+    net, recorded = load(each_ctx, case)
     steps, last = binding_steps(recorded), len(net.layers) - 1
     inputs, second = recorded["inputs"][:steps], recorded["inputs2"][:steps] if "inputs2" in recorded else None
-    assert_close(net.run(inputs, second), recorded[f"layer_{last}"][:steps])
+    # `run` takes no noise, so a sampling net is compared up to the layer that draws.
+    last = min([last] + [index - 1 for index, d in enumerate(net.descriptions) if d.name == "VAEOCL"])
+    assert_close(net.run(inputs, second, layer=last), recorded[f"layer_{last}"][:steps])
     for index in range(1, last + 1):
         assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][steps - 1], label=f"{index=}")
     if "after_clear" in recorded:
@@ -78,8 +80,8 @@ def assert_relatively_close(actual, expected, label):
 
 
 @pytest.mark.parametrize("interface", ["backProp", "fit"])
-def test_dense_training_matches_in_full(each_ctx, interface, tmp_path):
-    net, recorded = load(each_ctx, "core/train_dense_adam", tmp_path, training=nn.Training.library())
+def test_dense_training_matches_in_full(each_ctx, interface):
+    net, recorded = load(each_ctx, "core/train_dense_adam", training=nn.Training.library())
     before = net.arrays()
     if interface == "fit":
         net.fit(recorded["inputs"], recorded["targets"], streams=1)

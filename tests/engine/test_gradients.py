@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import neuronet as nn
-import neuronet.model
+import neuronet.building
 from neuronet import ops
 from neuronet.ops.tape import current
 from tests.conftest import context_for
@@ -39,9 +39,9 @@ class Twice(nn.Layer):
 
 
 def build(ctx, case, quirks, twice):
-    plain = neuronet.model.build
+    plain = neuronet.building.build
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neuronet.model, "build", lambda *given: Twice(plain(*given)) if twice else plain(*given))
+        patch.setattr(neuronet.building, "build", lambda *given: Twice(plain(*given)) if twice else plain(*given))
         descriptions = (WITH_QUIRKS if quirks else CASES)[case]
         # A new Norm's held pass is one whole step, which the two applications of the oracle cannot share.
         fixes = ["norm_start"] if twice else []

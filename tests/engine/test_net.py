@@ -133,7 +133,7 @@ class AddsSecond(nn.Layer):
 
 def test_a_second_input_from_a_net_gets_its_gradient(ctx, monkeypatch):
     source = nn.Net(ctx, net_of(3, layer("BaseOCL", count=4)))
-    monkeypatch.setattr("neuronet.model.build", lambda *_: AddsSecond())
+    monkeypatch.setattr("neuronet.building.build", lambda *_: AddsSecond())
     net, gradient = nn.Net(ctx, net_of(4, layer(0x9001))), np.array([1.0, 2, 3, 4])
     for first, factor in ((np.zeros(4), 3), (source, 4)):
         y = source.feedForward(np.ones(3))
@@ -202,7 +202,7 @@ class Mask(nn.Layer):
 
 
 def test_masks_pick_half_as_often_as_they_are_long(each_ctx, monkeypatch):
-    monkeypatch.setattr("neuronet.model.build", lambda *_: Mask())
+    monkeypatch.setattr("neuronet.building.build", lambda *_: Mask())
     masks = nn.Net(each_ctx, net_of(1, layer(0x9001))).run(np.zeros((40, 8, 1))).reshape(320, 100)
     assert set(np.unique(masks)) == {0, 1}
     assert len(np.unique(masks, axis=0)) == 320

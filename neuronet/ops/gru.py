@@ -1,0 +1,31 @@
+"""A GRU's gates and blend in one operation."""
+
+from collections.abc import Sequence
+
+from neuronet.device.table import GRU, GRU_GRADIENT, Operand, Operation
+from neuronet.device.tensor import Tensor
+from neuronet.ops.gradients import gradient_of
+from neuronet.ops.product import add_share
+from neuronet.ops.tape import current, emit, fresh, on_backward
+
+
+def gru(slices: Sequence[Tensor], p: Tensor) -> Tensor:
+    """(1 - z) * p + z * tanh(t2 + r * t5), with z = sigmoid(t0 + t3) and r = sigmoid(t1 + t4). All are [rows, n]."""
+    inputs = {f"t{index}": each for index, each in enumerate(slices)} | {"p": p}
+
+    def record(operation: Operation, views: dict[str, Tensor]) -> None:
+        operands = {name: Operand.of(view, "rc") for name, view in (inputs | views).items()}
+        emit(operation, (current().samples, 1, p.shape[0], p.shape[1]), operands)
+
+    record(GRU, {"out": (y := fresh(p.shape))})
+
+    def backward() -> None:
+        if (g := gradient_of(y)) is None:
+            return
+        shares = {name: fresh(p.shape) for name in ("d0", "d1", "d2", "d5", "dp")}
+        record(GRU_GRADIENT, shares | {"dy": g})
+        for x, name in zip(inputs.values(), ("d0", "d1", "d2", "d0", "d1", "d5", "dp"), strict=True):
+            add_share(x, shares[name])
+
+    on_backward(backward)
+    return y
