@@ -3,9 +3,14 @@
 
 typedef struct { const global float *p; int along, across, count; } Row;
 #define ROW(name, operand) const Row name = {DATA(operand) + INDEX(operand), (operand).k, (operand).c, box.c1 - c}
-#define AT(row) load((row)->p + k * (row)->along, (row)->across, (row)->count)
+#define AT(row) value_at(row, k)
 #define PUT(row, v) store((global float *)(row)->p + k * (row)->along, (row)->across, (row)->count, v)
 #define ALONG_ROW UNROLL_ON_GPU for (int k = 0; k < op->length; k++)
+
+INLINE vec value_at(const Row *row, const int k) {
+    if (LANES > 1) PREFETCH(row->p + (k + 12) * row->along);
+    return load(row->p + k * row->along, row->across, row->count);
+}
 
 // A row loses its mean, and is divided by its deviation, or by its variance, only where that exceeds 1.
 INLINE void normalize_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *out) {

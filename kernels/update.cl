@@ -3,6 +3,14 @@
 //
 // A gradient too large to square, or not a number, counts as 0 and leaves the parameter's `number` in `fault`.
 
+// The values from `slow_start` to `slow_end` take only `pace` of their step.
+INLINE vec paced(const vec step, const int c, TABLE Update *op) {
+    Parts parts;
+    parts.all = step;
+    UNROLL for (int i = 0; i < VECTOR; i++) if (c + i >= op->slow_start && c + i < op->slow_end) parts.part[i] *= op->pace;
+    return parts.all;
+}
+
 BODY(update, Update) {
     global float *weights = DATA(op->weight), *first = DATA(op->first), *second = DATA(op->second);
     const global float *gradient = DATA(op->gradient), *rates = DATA(op->rates);
@@ -27,7 +35,7 @@ BODY(update, Update) {
             step = rate * g + 0.9f * VEC(first + c);
             VEC(first + c) = step;
         }
-        VEC(weights + c) = kept * w + step;
+        VEC(weights + c) = kept * w + (c < op->slow_end ? paced(step, c, op) : step);
     }
     bool failed = false;
     UNROLL for (int i = 0; i < VECTOR; i++) failed |= faults.part[i] != 0.0f;

@@ -93,7 +93,12 @@ class Model:
         for variable in self.shared.values():
             if isinstance(variable, Parameter) and variable.fan_in is not None:
                 bound = self.training.init_scale / np.sqrt(variable.fan_in + 1)
-                variable.put(self.arena, random.uniform(-bound, bound, variable.shape).astype(np.float32))
+                values = random.uniform(-bound, bound, variable.shape).astype(np.float32)
+                if variable.loud and not self.training.library_rule:
+                    span, size = variable.loud
+                    position = variable.tensor.positions().reshape(variable.shape)
+                    values[(position >= span.start) & (position < span.stop)] /= size
+                variable.put(self.arena, values)
             elif start := starts.get(variable, variable.start):
                 variable.put(self.arena, start)
 

@@ -26,7 +26,7 @@ class Trace:
         tape = current()
         self.model, self.outputs = model, [x]
         self.scope = tape.scope = model.scope()
-        tape.outputs = {}
+        tape.outputs = {model.layers[0]: x}
         self.parts = tape.outputs  # the output of every layer inside
         self.records: list[Record] = [[]]
         for index, layer in enumerate(list(model.layers)[1:], 1):
@@ -199,9 +199,9 @@ class Forward(Pass):
         with Tape(self.context.variant, 1, self.streams, differentiable=False).active() as tape:
             tape.scope = self.models[0].scope()
             y = output if isinstance(output, Tensor) else output()
-        return Plan(
-            self.context, driver_for(self.context), tape.steps, 1, self.streams, self.plan.arenas, [y.storage]
-        ).read(y)
+        plan = Plan(self.context, driver_for(self.context), tape.steps, 1, self.streams, self.plan.arenas, [y.storage])
+        plan.replay()
+        return plan.read(y)
 
     def filled(self, x: Floats, second: Floats | None) -> Floats:
         """The records of the steps that x [steps, samples, size] makes."""

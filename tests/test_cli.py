@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import neuronet as nn
+from neuronet.cli.run import run
 from neuronet.market.periods import parse_period
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.market.task import forecast_task
@@ -109,3 +110,20 @@ def test_the_small_net_learns_real_bars(tmp_path):
     forecast = json.loads((tmp_path / "report.json").read_text())["forecast"]
     assert forecast["baselines"] == pytest.approx({"mean": 0.907, "last_bar": 1.362, "ridge": 0.692}, abs=5e-4)
     assert forecast["mse"] < 0.9 * forecast["baselines"]["mean"]
+
+
+def test_a_diverging_run_stops_and_keeps_its_best_models(ctx, tmp_path, monkeypatch):
+    fit, epochs = nn.Net.fit, []
+
+    def spoil_the_second_epoch(net, *given, **options):
+        epochs.append(net.arrays())
+        if len(epochs) == 2:
+            net.set_arrays({"3/projection/bias": np.full_like(epochs[0]["3/projection/bias"], np.nan)})
+        return fit(net, *given, **options)
+
+    monkeypatch.setattr(nn.Net, "fit", spoil_the_second_epoch)
+    with pytest.raises(nn.Diverged, match=r"layer 3 \(Mamba4CastEmbeding\).*of epoch 1, are in"):
+        run(train=TRAIN, test=TEST, out=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["encoder.h5", "stfs.h5"]
+    for path, array in nn.Net.load(ctx, tmp_path / "encoder.h5").arrays().items():
+        np.testing.assert_array_equal(array, epochs[1][path])

@@ -119,8 +119,8 @@ UPDATE = Operation(
     "update",
     reads="gradient rates fault",  # only atomics write to fault, so updates need no order
     writes="weight first second",
-    ints="corrected number",
-    floats="speed scale pull clip least epsilon l1 l2 decay",
+    ints="corrected number slow_start slow_end",
+    floats="speed scale pull clip least epsilon l1 l2 decay pace",
 )
 
 

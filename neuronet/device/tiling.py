@@ -98,7 +98,10 @@ def tiled(op: Op, variant: Variant) -> Job:
     if op.operation is PRODUCT:
         return _staged(op, variant) or Job([_direct(op, _direct_tile(op, variant), variant)])
     if op.operation in (table.NEURON, table.NEURON_GRADIENT):
-        return Job([(op, (op.size[0] if op.options["learns"] else 1, 1, 1, variant.lanes))])
+        # Streams that do not share statistics are cut apart only as far as it takes to fill the device.
+        spare = prod(op.size) // (8 * variant.lanes * variant.units)
+        streams = op.size[0] if op.options["learns"] else min(op.size[0], _power_of_two(spare))
+        return Job([(op, (streams, 1, 1, variant.lanes))])
     few = prod(op.size) < 4 * variant.lanes * variant.units or _work(op) > 32
     return Job([(op, _filled(op.size, variant.lanes * (1 if few else 4)))])
 

@@ -74,6 +74,11 @@ class Linear(Layer):
         used = slice(x.shape[0]) if len(x.shape) == 3 else 0
         return _affine(x, self.weight.tensor[used].T, self.bias.tensor[used, None], self.activation)
 
+    def expect_loud(self, inputs: range, size: float) -> None:
+        """These inputs are about `size` times too large, so their weights start and move that much smaller."""
+        outputs = self.weight.shape[1]
+        self.weight.loud = range(inputs.start * outputs, inputs.stop * outputs), size
+
     # A joined input [a | b] in two steps, so that a recurrence need not wait for the part that has no state.
 
     def begin(self, part: Tensor, first: int) -> Tensor:

@@ -10,7 +10,7 @@ from neuronet import ops
 from neuronet.description import Activation
 from neuronet.device.tensor import Tensor
 from neuronet.errors import NeuroNetError
-from neuronet.layers.basic import split
+from neuronet.layers.basic import split, take
 from neuronet.layers.quirks import Quirks
 from neuronet.ops.gradients import pulled_back, through_activation
 from neuronet.ops.tape import current, reverse
@@ -20,9 +20,10 @@ def _quirks() -> Quirks:
     return Quirks(current().scope.quirks)
 
 
-def Concat(*parts: Tensor) -> Tensor:
-    """Joins [rows, width] tensors row by row. DeConcat is its gradient."""
-    return _quirks().join(*parts)
+def Concat(*buffers: Tensor, widths: Sequence[int] = (), rows: int = 1) -> Tensor:
+    """Joins [rows, width] tensors row by row; with `widths`, the start of each, read in that shape."""
+    parts = [take(x, rows, width) for x, width in zip(buffers, widths, strict=True)] if widths else buffers
+    return _quirks().join(*parts, buffers=buffers)
 
 
 def DeConcat(x: Tensor, *widths: int) -> list[Tensor]:

@@ -79,21 +79,19 @@ class Quirks:
         written = ops.constant((np.arange(y.size) // 4 % 2 == 0).reshape(y.shape))
         return ops.blend(written, y, ops.constant(np.ones((1,) * len(y.shape))))
 
-    def join(self, *parts: Tensor) -> Tensor:
+    def join(self, *parts: Tensor, buffers: Sequence[Tensor] = ()) -> Tensor:
         """Of three or four parts. The library gives the fourth the third's width, and takes the first if it has none.
 
-        Rows of the wrong length displace all but the first, and what is never written keeps its 1.
+        Rows of the wrong length displace all but the first, and what is never written keeps its 1. It reads on
+        past a part's end into the longer `buffers` that the parts were cut from, if they are given.
         """
-        y = ops.join(*parts)
         if not self._displaces(parts):
-            return y
-        (rows, width), widths = y.shape, [part.shape[1] for part in parts]
-        own, third = np.arange(y.size).reshape(y.shape), sum(widths[:3])
-        fourth = (own[:, third:] if len(parts) == 4 else own[:, : widths[0]]).ravel()
-        fourth = np.concatenate([fourth, np.full(rows * widths[2], -1)])[: rows * widths[2]]
-        written = np.hstack([own[:, :third], fourth.reshape(rows, -1)]).ravel()[: y.size]
-        y = ops.gather(y, np.concatenate([written, np.full(y.size - written.size, -1)]).reshape(rows, width))
-        return y if written.size == y.size else ops.add(y, ops.constant(own >= written.size))
+            return ops.join(*parts)
+        rows, width = parts[0].shape[0], sum(part.shape[1] for part in parts)
+        fourth = ops.gather((buffers or parts)[3 % len(parts)], np.arange(parts[2].size).reshape(parts[2].shape))
+        written, own = ops.join(*parts[:3], fourth), np.arange(rows * width).reshape(rows, width)
+        y = ops.gather(written, own)
+        return y if written.size >= y.size else ops.add(y, ops.constant((own >= written.size) * 1.0))
 
     def joined_parts(self, *parts: Tensor) -> list[Tensor]:
         """The parts as a layer finds them after that join; the same tensors where it is right."""

@@ -32,6 +32,11 @@ class Encoder(Layer):
             StackCorrelation(setup, depth, channels, units, Activation.NONE) for units, channels in self.results
         )
         self.grus = CLayer(SpikeConvGRU(setup, units, channels + depth, channels) for units, channels in self.results)
+        # A correlation of spikes is as large as their number, and a whole stack of them rises and falls together.
+        # At the usual scale one update would shut the GRU's gates for good.
+        for gru, (_, channels) in zip(self.grus, self.results, strict=True):
+            for linear in (gru.gates, gru.candidate):
+                linear.expect_loud(range(channels, channels + depth), channels * depth**0.5)
         self.outputs: list[Tensor] = []  # of each stage in the latest call, for a decoder
 
     def feedForward(self, x: Tensor) -> Tensor:

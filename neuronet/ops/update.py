@@ -46,6 +46,9 @@ def update(parameter: Parameter) -> None:
     }
     if training.library_rule:
         options |= _LIBRARY_ADAM[parameter.kind] if is_adam else {"clip": math.inf}
+    elif parameter.loud:
+        span, size = parameter.loud
+        options |= {"slow_start": span.start, "slow_end": span.stop, "pace": 1 / size}
     _step(parameter, gradient, tape.scope.control[2:], tape.scope.fault, number=parameter.number, **options)
 
 

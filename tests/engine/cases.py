@@ -14,6 +14,7 @@ def net_of(inputs, *layers):
 
 
 ACTIVATIONS = ("TANH", "SIGMOID", "LReLU", "SoftPlus", "GELU", "MinusSoftPlus", "ELU", "None")
+STE = {"window": 2, "variables": 1, "step": 1, "window_out": 2}
 CASES = {
     "dense": net_of(7, *(layer("BaseOCL", count=19 - 2 * i, activation=name) for i, name in enumerate(ACTIVATIONS))),
     "conv": net_of(
@@ -54,6 +55,35 @@ CASES = {
     "multi_scale": net_of(15, layer("MultiScaleStackCorrelation", count=5, window=5, variables=3, layers=3)),
     "deep_stack": net_of(6, layer("MultiScaleStackCorrelation", count=259, window=3, variables=2, layers=2)),
     "stfs": net_of(35, layer("STFS", windows=[7, 3], units=[5, 9], activation="TANH")),
+    "pooling": net_of(23, layer("ProofOCL", count=8, window=4, step=3)),
+    "concatenate": net_of(7, layer("Concatenate", count=5, window=7, step=3, activation="TANH")),
+    "softmax": net_of(57, layer("SoftMaxOCL", count=19, step=3)),
+    "dropout": net_of(19, layer("DropoutOCL", count=19, probability=0.3)),
+    "lstm": net_of(14, layer("LSTMOCL", count=5, layers=2), layer("LSTMOCL", count=3)),
+    "vae": net_of(14, layer("VAEOCL", count=7)),
+    "spike_conv": net_of(22, layer("SpikeConv", count=5, window=3, step=2, window_out=3, variables=2)),
+    "spike_conv_block": net_of(22, layer("SpikeConvBlock", count=5, window=3, step=2, window_out=3, variables=2)),
+    "ssam": net_of(15, layer("SSAM", count=5, window=3, step=2, window_out=3)),
+    "unmasked_ssam": net_of(38, layer("SSAM", count=19, window=2, step=1, window_out=2, probability=0)),
+    "attention_block": net_of(6, layer("SSAMResNeXtBlock", windows=[3, 2, 2], units=[2, 3, 2], step=2, window_out=1)),
+    "neck": net_of(6, layer("STEFlowNetResidualBlock", count=2, window=3, window_out=2, step=1)),
+    "ste_encoder_and_decoder": net_of(
+        6,
+        layer("STEFlowNetEncoder", windows=[3, 2, 3], units=[2, 2, 2], count=2, **STE),
+        layer("STEFlowNetDecoder", windows=[3, 2, 3], units=[2, 2, 3], layers=1, **STE),
+    ),
+    "ste_flownet": net_of(6, layer("STEFlowNet", windows=[3, 2, 3], units=[2, 2, 2], count=2, **STE)),
+    "st_gru": net_of(15, layer("SpikeSTConvGRU", count=3, windows=[5, 2], window_out=3)),
+    "st_gru_wide_memory": net_of(15, layer("SpikeSTConvGRU", count=3, windows=[5, 7], window_out=3)),
+    "fere_net": net_of(15, layer("FERENet", count=3, windows=[5, 3, 2, 5])),
+    "fgd": net_of(15, layer("FGDModule", count=3, window=5, window_out=3, step=2)),
+    "ev_mgrflownet": net_of(6, layer("EVMGRFlowNet", count=2, windows=[3, 2, 3])),
+    "attention_pooling": net_of(30, layer("MHAttentionPooling", count=2, window=5, step=3)),
+    "self_attention": net_of(15, layer("RelativeSelfAttention", count=3, window=5, window_out=3, step=2)),
+    "cross_attention": net_of(15, layer("RelativeCrossAttention", windows=[5, 2], units=[3, 7], window_out=3, step=2)),
+    "mh_conv": net_of(34, layer("MHConvOCL", count=3, window=11, step=5, window_out=7, heads=[2, 4])),
+    "mh_feed_forward": net_of(15, layer("MHFeedForward", count=3, window=5, window_out=11, heads=[1, 4])),
+    "cross_dmh": net_of(6, layer("CrossDMHAttention", windows=[3, 5], units=[2, 3], window_out=2, step=2, layers=2)),
     "raft": net_of(15, layer("RAFT", windows=[5, 3], units=[3, 3], window=3, step=2, count=3, layers=2)),
 }
 # The library's STFS reads the second half of an input twice as long.
@@ -74,9 +104,11 @@ def randomise(net, rng):
 
 
 def bars(net, rng, *front):
-    """Inputs and times."""
-    times = rng.integers(0, 500, (*front, max(layer.second_size for layer in net.layers)))
-    return rng.normal(0, 1.2, (*front, net.sizes[0])).astype(np.float32), times.astype(np.float32)
+    """Inputs and second inputs, which for an embedding are times."""
+    shape = (*front, max(layer.second_size for layer in net.layers))
+    is_timed = any(hasattr(layer, "projection") and layer.second_size for layer in net.layers)
+    second = rng.integers(0, 500, shape) if is_timed else rng.normal(size=shape)
+    return rng.normal(0, 1.2, (*front, net.sizes[0])).astype(np.float32), second.astype(np.float32)
 
 
 def assert_close(actual, expected, tolerance=1e-5, label=""):

@@ -31,7 +31,7 @@ from tests.engine.test_fixtures import FIXTURES
         (layer("STFS", windows=[3, 2], units=[5, 2]), r"units\[0\]=5 x windows\[0\]=3"),
         (layer("RAFT", windows=[3, 4], units=[4], count=2), "must each list"),
         (layer("RAFT", windows=[3, 4], units=[4, 2], count=2, layers=40), "number of levels"),
-        (layer("LSTMOCL", count=3), "not supported"),
+        (layer("AttentionOCL", count=3), "not supported"),
     ],
 )
 def test_a_description_that_does_not_fit_is_refused_by_layer_and_field(ctx, description, message):
@@ -39,15 +39,17 @@ def test_a_description_that_does_not_fit_is_refused_by_layer_and_field(ctx, desc
         nn.Net(ctx, net_of(5, layer("BaseOCL", count=12), description))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(400))
 def test_random_descriptions_run_or_are_refused(ctx, seed):
     rng = np.random.default_rng(seed)
     first, other, *_ = CASES[rng.choice(list(CASES))]
     fields = other.to_dict()
     for name in rng.choice(
-        ["count", "window", "window_out", "step", "layers", "variables", "windows", "units", "batch"], 2
+        ["count", "window", "window_out", "step", "layers", "variables", "windows", "units", "heads", "batch"], 2
     ):
-        fields[name] = rng.integers(0, 6, rng.integers(0, 4)) if name in ("windows", "units") else rng.integers(0, 6)
+        fields[name] = (
+            rng.integers(0, 6, rng.integers(0, 4)) if name in ("windows", "units", "heads") else rng.integers(0, 6)
+        )
     try:
         net = nn.Net(ctx, [first, fields], dialect="mql5" if seed % 2 else None)
     except nn.NeuroNetError as error:
@@ -108,7 +110,6 @@ def test_bad_calls(ctx, call, message):
         (lambda ctx: nn.Net(ctx, CASES["gru"], dialect="mql5", fixes=["element_mul"]), "Did you mean 'element_mult'"),
         (lambda ctx: nn.Net(ctx, CASES["gru"]).WeightsUpdate(nn.Net(ctx, CASES["spike"]), 0.5), "same layers"),
         (lambda ctx: nn.Net.load(ctx, FIXTURES / "flow/raft.nnw", revision=2024), "Only the 2026 revision"),
-        (lambda ctx: nn.Net.load(ctx, FIXTURES / "core/batchnorm_eval.nnw"), r"Cannot load .*Layer 4 \(DropoutOCL\)"),
         (lambda ctx: nn.Training(rate=float("nan")), "rate must be a finite number"),
         (lambda ctx: nn.preset("rfat"), "Did you mean 'raft'"),
     ],

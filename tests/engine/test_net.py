@@ -224,3 +224,79 @@ def test_a_dropped_net_frees_its_memory_at_once(ctx):
         assert len(ctx._buffers) == before
     finally:
         gc.enable()
+
+
+def test_dropout_drops_an_exact_count_evenly(each_ctx):
+    net = nn.Net(each_ctx, CASES["dropout"])
+    ys = net.run(np.ones((2000, 19)))
+    assert ((ys == 0).sum(1) == 5).all()
+    assert_close(ys[ys != 0], np.full(2000 * 14, 1 / 0.7))
+    assert np.abs((ys == 0).mean(0) - 5 / 19).max() < 0.04
+    net.TrainMode(False)
+    assert (net.feedForward(np.ones(19)) == 1).all()
+
+
+def test_a_vae_draws_normal_values_in_training_only(each_ctx):
+    net, x = nn.Net(each_ctx, net_of(2, layer("VAEOCL", count=1))), [3, np.log(4)]
+    ys = net.run(np.tile(x, (20000, 1)))
+    assert (ys.mean(), ys.std(), (np.abs(ys - 3) < 2).mean()) == pytest.approx((3, 2, 0.683), abs=0.04)
+    net.TrainMode(False)
+    assert net.feedForward(x) == 3
+
+
+@pytest.mark.parametrize("interface", ["backProp", "fit"])
+def test_a_softmax_at_the_end_learns_by_cross_entropy(ctx, interface):
+    descriptions = net_of(2, layer("BaseOCL", count=3, optimization="SGD"), layer("SoftMaxOCL", count=3))
+    net, x, target = nn.Net(ctx, descriptions, training=nn.Training(rate=0.1)), np.array([1, 2]), np.array([0, 1, 0])
+    before, y = net.arrays()["1/bias"], net.feedForward(x)
+    error = net.backProp(target) if interface == "backProp" else net.fit([x], [target])[0]
+    assert error == pytest.approx(-np.log(y[1]))
+    assert_close(net.arrays()["1/bias"] - before, 0.1 * (target - y))
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_any_inner_output_can_be_read_by_path(ctx, training):
+    net = randomise(nn.Net(ctx, CASES["bottleneck"]), np.random.default_rng(0))
+    net.TrainMode(training)
+    x = np.random.default_rng(1).normal(size=(2, 15))
+    y, stage = net.feedForward(x), "1/stages/0"
+    own = {path.removeprefix(f"{stage}/"): array for path, array in net.arrays().items()}
+    conv = np.logaddexp(0, x.reshape(2, 5, 3) @ own["conv/weight"][0].T + own["conv/bias"]).reshape(2, -1)
+    norm = own["norm/gamma"] * (conv - own["norm/mean"]) / np.sqrt(own["norm/variance"] + 1e-5) + own["norm/beta"]
+    threshold, charge = np.logaddexp(0, own["spike/threshold/weight"]), norm / (1 + np.exp(-own["spike/gate/weight"]))
+    assert_close(net.GetLayerOutput(f"{stage}/conv"), conv)
+    assert_close(net.GetLayerOutput(f"{stage}/norm"), norm)
+    assert_close(net.GetLayerOutput(f"{stage}/spike/threshold")[1], threshold)
+    assert_close(net.GetLayerOutput(f"{stage}/spike"), np.sign(charge) * (np.abs(charge) >= threshold))
+    assert_close(net.GetLayerOutput("1"), y)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_inner_layer_but_a_list_has_an_output(ctx, case):
+    net = nn.Net(ctx, CASES[case])
+    net.feedForward(*bars(net, np.random.default_rng(0)))
+    for path, part in net.layers.walk():
+        if isinstance(part, nn.Layer) and not isinstance(part, nn.CLayer):
+            assert np.isfinite(net.GetLayerOutput(path)).all()
+
+
+def test_summary_counts_parameters_state_and_memory(ctx):
+    lines = [
+        line.split()
+        for line in nn.Net(ctx, net_of(512, layer("BaseOCL", count=512), layer("SpikeActivation", count=512)))
+        .summary()
+        .splitlines()
+    ]
+    assert lines[2] == ["1", "BaseOCL", "[512]", "262,656", "0", "3.01"]
+    assert lines[3][:5] == ["2", "SpikeActivation", "[512]", "1,024", "512"]
+    assert lines[4][:3] == ["total", "263,680", "512"]
+
+
+def test_an_overflow_behind_spikes_is_noticed_and_located(ctx):
+    """The spikes turn it into zeros, so the loss stays finite."""
+    net = nn.Net(ctx, [*CASES["ev_mgrflownet"], layer("BaseOCL", count=1)])
+    net.set_arrays({"1/decoder/1/flow/weight": 50 * np.eye(3)[None]})
+    xs = np.random.default_rng(0).normal(size=(200, 6))
+    with pytest.raises(nn.Diverged, match=r"first bad layer is layer 1 \(EVMGRFlowNet\)"):
+        net.fit(xs, xs[:, 0], streams=2)
+    assert all(np.isfinite(array).all() for path, array in net.arrays().items() if path.endswith("weight"))

@@ -44,11 +44,14 @@ def check_run(ctx, case, quirks=False, twice=False, training=False, count=15, st
 @pytest.mark.parametrize("quirks", [False, True], ids=["corrected", "quirks"])
 @pytest.mark.parametrize("case", CASES)
 def test_run_with_frozen_statistics(each_ctx, case, quirks):
-    check_run(each_ctx, case, quirks)
+    if case == "ev_mgrflownet":  # its neck is always wide, and a longer series would meet a threshold
+        check_run(each_ctx, case, quirks, count=8, streams=1)
+    elif (case, quirks) != ("vae", True):  # that one draws; see the test of noise below
+        check_run(each_ctx, case, quirks)
 
 
 @pytest.mark.parametrize("quirks", [False, True], ids=["corrected", "quirks"])
-@pytest.mark.parametrize("case", ["norm", "embedding", "block", "gru_2d"])
+@pytest.mark.parametrize("case", ["fere_net", "norm", "embedding", "block", "gru_2d"])
 def test_run_while_statistics_learn(each_ctx, case, quirks):
     check_run(each_ctx, case, quirks, training=True, streams=9)
 
@@ -60,7 +63,8 @@ def test_run_of_a_layer_applied_twice(ctx, case):
 
 @pytest.mark.parametrize("shared", [False, True], ids=["by-stream", "by-rows"])
 @pytest.mark.parametrize(
-    ("case", "quirks"), [("gru", False), ("gru_2d", False), ("gru_2d", True), ("multi_scale", True)]
+    ("case", "quirks"),
+    [("gru", False), ("gru_2d", False), ("gru_2d", True), ("multi_scale", True), ("fere_net", False)],
 )
 def test_long_blocks_with_compiled_scans(each_ctx, case, quirks, shared, monkeypatch):
     monkeypatch.setattr(drivers, "_SHARED_WORK", 0 if shared else 2**60)
@@ -78,8 +82,9 @@ def test_many_blocks_equal_one(ctx, dialect, monkeypatch):
     assert_close(many.run(xs), whole)
 
 
-def test_run_draws_the_noise_that_single_bars_draw(ctx):
-    first, second = (nn.Net(ctx, CASES["noisy_norm"], seed=5) for _ in range(2))
+@pytest.mark.parametrize("case", ["noisy_norm", "vae", "dropout"])
+def test_run_draws_the_noise_that_single_bars_draw(ctx, case):
+    first, second = (nn.Net(ctx, CASES[case], seed=5) for _ in range(2))
     xs, _ = bars(first, np.random.default_rng(0), 11, 3)
     assert_close(first.run(xs), np.array([second.feedForward(x) for x in xs]))
 
@@ -134,5 +139,5 @@ def test_a_falling_rate_spans_the_whole_call(ctx):
 def test_a_diverging_fit_stops(ctx):
     net = nn.Net(ctx, net_of(2, layer("BaseOCL", count=2, optimization="SGD")))
     xs = np.full((500, 2), 100.0)
-    with pytest.raises(nn.NeuroNetError, match="no longer finite"):
+    with pytest.raises(nn.NeuroNetError, match=r"first bad layer is layer 1 \(BaseOCL\)"):
         net.fit(xs, xs, streams=1, rate=1.0)

@@ -14,6 +14,10 @@ from neuronet.device.arena import Arena
 from tests.engine.cases import CASES, WITH_QUIRKS, bars
 from tests.engine.test_large_shapes import check_product
 
+# They add no body, and are slow to simulate.
+COMPOSITES = {"raft", "block", "deep_stack", "attention_block", "neck", "ev_mgrflownet", "cross_dmh"}
+COMPOSITES |= {"ste_encoder_and_decoder", "ste_flownet", "cross_attention", "bottleneck"}
+
 
 def exercise(ctx, descriptions, dialect, count=3):
     net = nn.Net(ctx, descriptions, dialect=dialect, fixes=["norm_start"], training=nn.Training(stfs_views=True))
@@ -39,7 +43,7 @@ def main(kernels, driver):
             nn.Net(ctx, CASES["dense"][:3]).feedForward(np.ones(7))
             return
         drivers._SHARED_WORK = 0
-        for case in CASES.keys() - {"raft", "block", "deep_stack"}:  # these three add no body
+        for case in CASES.keys() - COMPOSITES:
             exercise(ctx, CASES[case], None)
         for case in ("gru_2d", "multi_scale", "stfs", "spike"):
             exercise(ctx, WITH_QUIRKS[case], "mql5")
