@@ -145,7 +145,7 @@ typedef struct { vec gamma, beta, normalised, threshold, gate; } Totals;
 // Back through Spike and through Norm with its statistics held. The membrane before firing is rebuilt from
 // the spike and the remainder, so the forward pass saves nothing.
 INLINE void back_through_cell(Totals *sum, const Cell *cell, const global float *dy, global float *dx, const int i,
-                              const int step, const float width, const float gain, const int n) {
+                              const int step, const float width, const int n) {
     vec h[BATCH], g[BATCH];
     read_sums(h, cell, i, step, n);
     read_batch(g, dy + i, step, n);
@@ -155,7 +155,7 @@ INLINE void back_through_cell(Totals *sum, const Cell *cell, const global float 
         if (cell->membrane) read_batch(spike, cell->y + i, step, n), read_batch(rest, cell->membrane + i, step, n);
         EACH(j) {
             const vec x = h[j] * cell->gamma + cell->beta, u = cell->membrane ? rest[j] + spike[j] * cell->threshold : x;
-            g[j] = magnitude(magnitude(u) - cell->threshold) < width ? gain * g[j] : (vec)(0.0f);
+            g[j] = magnitude(magnitude(u) - cell->threshold) < width ? g[j] : (vec)(0.0f);
             sum->threshold -= sign_of(u) * g[j];
             g[j] *= cell->gate;
             sum->gate += g[j] * (x - u);  // holds the sigmoid's slope already
@@ -184,12 +184,12 @@ BODY(neuron_gradient, NeuronGradient) {
     const global float *dy = DATA(op->dy);
     global float *dx = DATA(op->dx);
     const float share = op->learns ? 1.0f / *DATA(op->count) : 0.0f;
-    const float width = op->width, gain = op->gain, limit = op->limit;
+    const float width = op->width, limit = op->limit;
     const bool soft = op->soft;
     FOR_COLUMNS(c) {
         READ_CELL(cell, c)
         Totals sum = {0.0f, 0.0f, 0.0f, 0.0f, 0.0f};
-        IN_BATCHES(streams, back_through_cell(&sum, &cell, dy, dx, c + t * step, step, width, gain, n))
+        IN_BATCHES(streams, back_through_cell(&sum, &cell, dy, dx, c + t * step, step, width, n))
         const vec scale = cell.gamma * cell.inverse * share;
         const vec level = scale * (sum.beta - share * sum.normalised * sum.gamma);
         const vec tilt = scale * sum.gamma * cell.inverse;

@@ -1,6 +1,7 @@
 """A net's layers, and the device memory that holds what they have learned and remember."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from math import prod
 from typing import Any
 
@@ -68,7 +69,7 @@ class Model:
             raise NeuroNetError(f"Training settings are a neuronet.Training, not {training!r}.")
         if not training.library_rule:
             for pattern in training.frozen:
-                if not any(Training(frozen=(pattern,)).freezes(path) for path in self.parameters):
+                if not any(fnmatchcase(path, pattern) for path in self.parameters):
                     raise NeuroNetError(
                         f"frozen={pattern!r} matches no parameter. {suggestion(pattern, self.parameters)}"
                     )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from neuronet.description import LayerDescription
 from neuronet.errors import NeuroNetError, suggestion
-from neuronet.settings import Training
+from neuronet.settings import LIBRARY_START, Training
 
 FEATURES, HORIZON, ACCOUNT, ACTIONS = 9, 24, 13, 6
 PERIODS = (86400, 2592000)  # a day and 30 days, in seconds
@@ -28,6 +28,7 @@ class Preset:
     history: int
     horizon: int
     training: Training  # for 64 streams; the rate is that of the first update
+    epochs: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class _Core:
     source: Grid
     result: Grid
     training: Training = field(default_factory=lambda: Training(rate=1e-2))
+    epochs: int = 16
 
 
 def _layer(type: str, **fields: object) -> LayerDescription:
@@ -53,18 +55,18 @@ def _layer(type: str, **fields: object) -> LayerDescription:
 
 def _raft(channels: list[int], units: list[int], groups: int, depth: int, levels: int) -> _Core:
     raft = LayerDescription("RAFT", windows=channels, units=units, window=16, step=groups, count=depth, layers=levels)
-    return _Core([raft], (units[0], channels[0]), (units[-1], channels[-1]))
+    return _Core([raft], (units[0], channels[0]), (units[-1], channels[-1]), Training(rate=1e-2, **LIBRARY_START))
 
 
 def _ste_flownet(channels: list[int], units: list[int], groups: int, heads: int, key: int, depth: int) -> _Core:
     sizes = {"window": 16, "variables": groups, "step": heads, "window_out": key, "count": depth}
     flow = LayerDescription.of({"type": "STEFlowNet", "windows": channels, "units": units, **sizes})
-    return _Core([flow], (units[0], channels[0]), (units[0], channels[0]), Training(rate=3e-3))
+    return _Core([flow], (units[0], channels[0]), (units[0], channels[0]), epochs=8)
 
 
 def _ev_mgrflownet(channels: list[int]) -> _Core:
     flow = LayerDescription("EVMGRFlowNet", windows=channels, count=12)
-    return _Core([flow], (12, channels[0]), (12, channels[0]), Training(rate=3e-3, frozen=("4/decoder/*/flow/weight",)))
+    return _Core([flow], (12, channels[0]), (12, channels[0]))
 
 
 def _s3ce(stages: list[Grid], plain_blocks: int, groups: int, heads: int) -> _Core:
@@ -73,7 +75,7 @@ def _s3ce(stages: list[Grid], plain_blocks: int, groups: int, heads: int) -> _Co
         plain = _layer("SpikeResNeXtBlock", windows=[channels, channels, 16], units=[units, units, groups])
         sizes = {"windows": [channels, new_channels, 16], "units": [units, new_units, groups]}
         layers += [*[plain] * plain_blocks, _layer("SSAMResNeXtBlock", step=heads, window_out=16, **sizes)]
-    return _Core(layers, stages[0], stages[-1], Training(rate=3e-3))
+    return _Core(layers, stages[0], stages[-1], Training(rate=3e-3), epochs=8)
 
 
 def _agent(inputs: Grid, context: Grid, sizes: _Agents, spikes: int) -> list[LayerDescription]:
@@ -110,7 +112,7 @@ def _expert(core: _Core, agents: _Agents) -> Preset:
         _layer("ConvOCL", count=2, window=3, step=3, window_out=3, activation="SIGMOID"),
     ]
     critic = [*_agent((2, ACTIONS // 2), core.result, agents, spikes=128), _layer("BaseOCL", count=1)]
-    return Preset(encoder, head, actor, critic, history, HORIZON, core.training)
+    return Preset(encoder, head, actor, critic, history, HORIZON, core.training, core.epochs)
 
 
 _SMALL = _Agents(heads=2, depth=16, blocks=2)

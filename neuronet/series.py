@@ -39,8 +39,8 @@ class Passes:
         learns: bool = False,
     ) -> Forward:
         """Gives a pass of one bar where the layers cannot take a block."""
-        views = tuple(model.training if learns else model.training.stfs_views for model in models)
-        key = (models, bars, streams, noise, differentiable, learns, views, tuple(model.modes() for model in models))
+        settings = tuple(t if learns else (t.stfs_views, t.freeze_statistics) for t in (m.training for m in models))
+        key = (models, bars, streams, noise, differentiable, learns, settings, tuple(model.modes() for model in models))
         found = self._kept.get(key)
         if key not in self._kept or (found and found.is_stale) or not models[0].context.replay:
             for model in models:

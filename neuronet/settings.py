@@ -1,7 +1,7 @@
 """How a net learns."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 from neuronet.errors import NeuroNetError
 
 LIBRARY_LIMIT = 0.01  # the MQL5 library's MAX_GRAD
+LIBRARY_START: dict[str, Any] = {"init_threshold": 0.0024757, "init_gate": 0.5, "init_branch": 1.0}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Training:
-    """Settings of the backward pass and of the optimisers. None of them changes what a given net outputs."""
+    """Settings of the backward pass and of the optimisers. None of them changes a net's outputs in evaluation mode."""
 
     # None: 0.001 times the root of the number of streams, and at most 0.01.
     rate: float | None = None
@@ -21,29 +22,32 @@ class Training:
     weight_decay: float = 0.3
     # A spike passes its gradient where the membrane is this near its threshold. None: everywhere.
     surrogate_width: float | None = 1.0
-    # What that gradient is multiplied by.
-    surrogate_gain: float = 1.0
     # Limit of each element of a parameter's gradient.
     clip: float | None = None
     # New weights are uniform in +-init_scale / sqrt(inputs + 1).
     init_scale: float = 1.0
     # What a new Spike's threshold and gate are. The gate is the share of the input in the membrane.
-    init_threshold: float = 0.0024757
-    init_gate: float = 0.5
+    # From the library's start, the gradient shrinks tenfold in every block.
+    init_threshold: float = 0.5
+    init_gate: float = 0.95
     # The gamma of the Norm that ends each bottleneck of a new block. Small, the block starts as its residual path.
-    init_branch: float = 1.0
+    init_branch: float = 0.1
     # Whether STFS also trains its four masked views.
     stfs_views: bool = False
     # Patterns of parameter paths that are not trained, such as "4/*/gamma".
     frozen: tuple[str, ...] = ()
+    # Whether to train the map through which EV-MGRFlowNet's output returns to itself. Nothing bounds that loop.
+    train_feedback: bool = False
+    # Whether Norms keep their statistics as they are, and normalise by them as in evaluation mode.
+    freeze_statistics: bool = False
     # The MQL5 library's limited derivatives, penalties and soft update. See `library`.
     library_rule: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            is_off = value is None and name in ("rate", "surrogate_width", "clip")
-            if name not in ("stfs_views", "frozen", "library_rule") and not is_off:
-                object.__setattr__(self, name, checked_amount(f"Training's {name}", value))
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is float or (field.type == float | None and value is not None):
+                object.__setattr__(self, field.name, checked_amount(f"Training's {field.name}", value))
         if not (self.init_threshold > 0 and 0 < self.init_gate < 1):
             raise NeuroNetError("Training's init_threshold must be above 0, and its init_gate between 0 and 1.")
         object.__setattr__(self, "frozen", (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen))
@@ -51,10 +55,11 @@ class Training:
     @classmethod
     def library(cls, **changes: Any) -> "Training":
         """The MQL5 library's own rule. It is for comparisons: the spiking networks do not learn under it."""
-        rule = cls(
-            rate=3e-4, weight_decay=0, surrogate_width=None, clip=LIBRARY_LIMIT, init_scale=0.01, stfs_views=True
+        limits = cls(
+            rate=3e-4, weight_decay=0, surrogate_width=None, clip=LIBRARY_LIMIT, init_scale=0.01, **LIBRARY_START
         )
-        return replace(rule, **{"frozen": ("*/gamma", "*/beta"), "library_rule": True, **changes})
+        rule = replace(limits, stfs_views=True, train_feedback=True, frozen=("*/gamma", "*/beta"), library_rule=True)
+        return replace(rule, **changes)
 
     def freezes(self, path: str) -> bool:
         return any(fnmatchcase(path, pattern) for pattern in self.frozen)

@@ -26,7 +26,7 @@ def parameters(net):
 @pytest.mark.parametrize("name", EXPERTS)
 def test_every_parameter_gets_a_gradient_or_has_a_reason(ctx, name, part):
     net, rng = nn.Net(ctx, getattr(nn.preset(name), part)), np.random.default_rng(0)
-    for _ in range(3):  # so that states and stacks hold something
+    for _ in range(4):  # so that states and stacks hold something
         y = net.feedForward(*bars(net, rng, 3))
     gradients = net.gradients(rng.normal(size=y.shape))
     assert all(np.isfinite(gradient).all() for gradient in gradients.values())

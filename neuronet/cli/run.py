@@ -21,7 +21,7 @@ from neuronet.market.synthetic import synthetic_bars
 from neuronet.market.task import ForecastTask, Score, forecast_task
 from neuronet.series import stream_order
 from neuronet.trading import results
-from neuronet.trading.forecast import EPOCHS, STREAMS, Epoch, Forecaster
+from neuronet.trading.forecast import STREAMS, Epoch, Forecaster
 
 SYNTHETIC_BARS = 13000
 _PERIOD = "Inclusive dates, as in {}. Default: the bars {}."
@@ -40,8 +40,12 @@ def run(
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the weights, the training noise and the synthetic market.")] = 0,
     epochs: Annotated[
-        int, Option(min=1, help="Passes over the training bars. The rate falls to 0 over them.")
-    ] = EPOCHS,
+        int | None,
+        Option(
+            min=1,
+            help="Passes over the training bars, over which the rate falls to 0. Default: 16, or 8 for the deep models.",
+        ),
+    ] = None,
     out: Annotated[Path | None, Option(help="Folder for the results. Default: a new one under runs.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier run's results in that folder.")] = False,
     forecast_only: Annotated[
@@ -59,6 +63,7 @@ def run(
     name = (model or ("raft" if file else "raft-small")).lower()
     preset = presets.preset(name)
     preset = replace(preset, training=replace(preset.training, stfs_views=stfs_views))
+    epochs = epochs or preset.epochs
     periods = [None if text is None else parse_period(text) for text in (train, test)]
     bars = read_bars(file, dayfirst=day_first, decimal=decimal) if file else synthetic_bars(SYNTHETIC_BARS, seed)
     task = forecast_task(bars, periods[0], periods[1], preset.history, preset.horizon)

@@ -103,7 +103,7 @@ NEURON_GRADIENT = Operation(
     reads="x x2 x3 count mean variance gamma beta threshold gate membrane y dy",
     writes="dx dgamma dbeta dthreshold dgate",
     ints="streams soft finite learns raw_threshold raw_gate",
-    floats="epsilon width gain limit",
+    floats="epsilon width limit",
 )
 GRU = Operation("gru", reads="t0 t1 t2 t3 t4 t5 p", writes="out")
 GRU_GRADIENT = Operation("gru_gradient", reads="t0 t1 t2 t3 t4 t5 p dy", writes="d0 d1 d2 d5 dp")

@@ -114,6 +114,7 @@ class EVMGRFlowNet(Layer):
             FGDModule(setup, units, size, channels[0], width) for size, width in zip(inputs, widths, strict=True)
         )
         self.decoder = setup.inner(CLayer(modules))
+        self.decoder[-1].flow.weight.feeds_back = True
         self.norm = setup.inner(Norm(setup, units * channels[0]))
         self.spike = Spike(setup, units * channels[0])
         self.flow = ops.State((units, channels[0]), setup.quirks.hidden_start)

@@ -122,7 +122,7 @@ class Norm(Layer):
         Layer.mode_changes += 1
 
     def operands(self) -> ops.NormOperands:
-        count = self.count if self.training else None
+        count = self.count if self.training and not current().scope.training.freeze_statistics else None
         return ops.NormOperands(
             self.mean, self.variance, self.gamma, self.beta, count, self.window, self.epsilon, self.keeps_zero_variance
         )

@@ -89,7 +89,6 @@ def neuron(
             | {f"d{name}": share for name, share in shares.items()}
             | {"dy": g},
             width=math.inf if training.surrogate_width is None else training.surrogate_width,
-            gain=training.surrogate_gain,
             limit=LIBRARY_LIMIT if training.library_rule else math.inf,
             **options,
         )

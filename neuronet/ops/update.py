@@ -33,7 +33,9 @@ def update(parameter: Parameter) -> None:
     """One step along the mean gradient of the streams."""
     tape = current()
     training = tape.scope.training
-    if training.freezes(parameter.path) or (gradient := gradient_of(parameter.tensor)) is None:
+    if training.freezes(parameter.path) or (parameter.feeds_back and not training.train_feedback):
+        return
+    if (gradient := gradient_of(parameter.tensor)) is None:
         return
     is_adam = len(parameter.moments) == 2
     options: dict[str, float] = {

@@ -57,6 +57,7 @@ class Parameter(Variable):
         super().__init__(shape, start, order, blends=True)
         self.kind, self.fan_in, self.decays = kind, fan_in, decays
         self.path, self.number = "", 0  # the net sets them
+        self.feeds_back = False  # it closes a loop that nothing bounds
         # Weights that meet inputs far larger than 1: a run of the storage, and the size of those inputs.
         self.loud: tuple[range, float] | None = None
         self.tensor.storage.constant = False

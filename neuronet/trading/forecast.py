@@ -14,8 +14,10 @@ from neuronet.net import Net
 from neuronet.presets import PERIODS, Preset
 from neuronet.series import Progress
 
-EPOCHS = 16
 STREAMS = 64
+# Running statistics trail the weights by over an epoch, and each layer's drift moves the next one's. So after this
+# share of the epochs the encoder's are frozen, and the weights learn for the statistics that they will be used with.
+STATISTICS_SHARE = 0.25
 HEAD_GAMMA = 0.1  # so that the first forecasts are near the mean
 WARM_UP = 256  # bars that fill the stacks and membranes before a period is scored
 CLOCK_PERIOD = math.lcm(*PERIODS)  # times modulo this are exact in float32
@@ -46,6 +48,8 @@ class Forecaster:
             for number in range(1, epochs + 1):
                 for net in nets:
                     net.TrainMode(True)
+                settled = number > max(1, round(STATISTICS_SHARE * epochs))
+                self.encoder.training = replace(self.encoder.training, freeze_statistics=settled)
                 rate = (self.rate * (1 - (number - 1) / epochs), self.rate * (1 - number / epochs))
                 (error,) = self.encoder.fit(*data, streams=STREAMS, head=self.head, rate=rate, progress=progress)
                 epoch = Epoch(number, error, task.score(self.forecast(task.validation), task.validation).mse)

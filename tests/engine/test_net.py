@@ -81,6 +81,52 @@ def test_frozen_parameters_and_layers_stay(ctx):
     assert changed(net, before) == {"1/weight", "3/weight"}
 
 
+def test_frozen_statistics_stay_while_the_weights_learn(ctx):
+    net, xs = nn.Net(ctx, CASES["norm"]), np.random.default_rng(0).normal(size=(8, 19))
+    net.feedForward(xs)
+    net.training = nn.Training(freeze_statistics=True)
+    before = net.arrays()
+    y = net.feedForward(xs)
+    net.TrainMode(False)
+    np.testing.assert_array_equal(net.feedForward(xs), y)
+    net.TrainMode(True)
+    net.fit(xs, xs)
+    assert changed(net, before) == {"1/gamma", "1/beta", "2/gamma", "2/beta"}
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_the_flows_feedback_is_trained_only_when_asked(ctx, trained):
+    net = nn.Net(ctx, CASES["ev_mgrflownet"], training=nn.Training(train_feedback=trained))
+    before, xs = net.arrays(), np.random.default_rng(0).normal(size=(16, 6))
+    net.fit(xs, xs, streams=4)
+    assert "1/decoder/0/flow/weight" in changed(net, before)
+    assert ("1/decoder/1/flow/weight" in changed(net, before)) == trained
+
+
+def test_weights_on_correlations_start_and_move_slowly(each_ctx):
+    encoder = layer("STEFlowNetEncoder", windows=[3, 5], units=[2, 3], count=9, window=2, window_out=2)
+    net = nn.Net(each_ctx, net_of(6, encoder), training=nn.Training(rate=0.01, weight_decay=0))
+    xs, path = np.random.default_rng(0).normal(size=(12, 8, 6)), "1/grus/0/gates/weight"
+    net.run(xs)
+    before = net.arrays()[path]
+    net.fit(xs[:1], np.ones((1, 8, 15)), clear=False)
+    # Adam's first step is the rate itself. The columns are 5 features, 9 correlations and 5 of the state.
+    scale = np.repeat([1, 1 / (5 * 3), 1], [5, 9, 5])
+    np.testing.assert_allclose(np.abs(net.arrays()[path] - before)[0].max(0), 0.01 * scale, rtol=1e-3)
+    np.testing.assert_allclose(np.abs(before)[0].max(0), scale / 20**0.5, rtol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("training", "values"), [(nn.Training(), (0.5, 0.95, 0.1)), (nn.Training.library(), (0.0024757, 0.5, 1))]
+)
+def test_first_values_follow_the_settings(ctx, training, values):
+    net = nn.Net(ctx, CASES["block"], training=training)
+    net.feedForward(np.ones(15))
+    found = [net.GetLayerOutput(f"1/spike/{name}")[0] for name in ("threshold", "gate")]
+    assert [*found, net.arrays()["1/a/stages/3/norm/gamma"][0]] == pytest.approx(values, rel=1e-5)
+    assert (net.arrays()["1/a/stages/2/norm/gamma"] == 1).all()
+
+
 def test_evaluation_mode_changes_nothing_but_passes_gradients(ctx):
     net = nn.Net(ctx, CASES["norm"])
     net.TrainMode(False)
