@@ -15,7 +15,7 @@ INLINE vec value_at(const Row *row, const int k) {
 // A row loses its mean, and is divided by its deviation, or by its variance, only where that exceeds 1.
 INLINE void normalize_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *out) {
     const bool by_variance = op->function == ROWFUNCTION_NORMALIZE_BY_VARIANCE;
-    const float length = op->length, degrees = length > 1.0f ? length - 1.0f : 1.0f;
+    const float length = op->length, degrees = max(op->length - 1, 1);
     vec mean = 0.0f, variance = 0.0f, level = 0.0f, tilt = 0.0f;
     ALONG_ROW mean += AT(x);
     mean /= length;
@@ -56,7 +56,7 @@ INLINE void softmax_row(TABLE Rows *op, const Row *x, const Row *dy, const Row *
     ALONG_ROW most = first <= (float)k ? at_least(SCORE, most) : most;
     ALONG_ROW {
         const vec d = SCORE - most;  // below -80 a weight is nothing beside the largest, which is 1
-        const vec e = (first > (float)k) | (d < -80.0f) ? (vec)(0.0f) : exp_of(within(d, 80.0f));
+        const vec e = ((first > (float)k) | (d < -80.0f)) ? (vec)(0.0f) : exp_of(within(d, 80.0f));
         sum += e;
         PUT(out, e);
     }

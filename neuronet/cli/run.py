@@ -43,7 +43,7 @@ def run(
         int | None,
         Option(
             min=1,
-            help="Passes over the training bars, over which the rate falls to 0. Default: 16, or 8 for the deep models.",
+            help="Passes over the training bars; the rate falls to 0 over them. Default: 16, or 8 if deep.",
         ),
     ] = None,
     out: Annotated[Path | None, Option(help="Folder for the results. Default: a new one under runs.")] = None,

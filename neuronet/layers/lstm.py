@@ -12,7 +12,7 @@ from neuronet.layers.catalog import Source, builder, require
 
 
 class LSTM(Layer):
-    """[variables, inputs] -> [variables, hidden]. Weight rows are the forget, input and output gates and the candidate."""
+    """[variables, inputs] -> [variables, hidden]. Weight rows: forget, input and output gate, candidate."""
 
     def __init__(self, setup: Setup, variables: int, inputs: int, hidden: int) -> None:
         self.source, self.hidden, width = (variables, inputs), hidden, hidden + inputs

@@ -80,7 +80,7 @@ def DeActivation(y: Tensor, gradient: Tensor, activation: Activation) -> Tensor:
 
 
 def _gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor]:
-    """Reverses the function's own record, so each rule is written once. A forward step that nothing reads is dropped."""
+    """Reverses the function's own record, so each rule is written once. Its unread forward step is dropped."""
     tape = current()
     was, tape.differentiable = tape.differentiable, True
     with tape.nested() as record:

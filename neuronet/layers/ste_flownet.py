@@ -70,7 +70,8 @@ class Decoder(Layer):
         skips = encoder.results[-2::-1][: len(stages) - 2]
         if [units for units, _ in skips] != [units for units, _ in self.results[:-1]]:
             raise NeuroNetError(
-                f"units[1:-1] must repeat the encoder's earlier stages, last first: {[u for u, _ in encoder.results[-2::-1]]}"
+                "units[1:-1] must repeat the encoder's earlier stages, last first: "
+                f"{[units for units, _ in encoder.results[-2::-1]]}"
             )
         inputs = [
             stages[0],

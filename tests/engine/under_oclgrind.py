@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 import neuronet as nn
-from neuronet.device import drivers, table, tiling
+from neuronet.device import drivers, program, table, tiling
 from neuronet.device.arena import Arena
-from tests.engine.cases import CASES, WITH_QUIRKS, bars
+from tests.engine.cases import CASES, WITH_QUIRKS, assert_close, bars
 from tests.engine.test_large_shapes import check_product
+from tests.reference.oracle import Oracle
 
 # They add no body, and are slow to simulate.
 COMPOSITES = {"raft", "block", "deep_stack", "attention_block", "neck", "ev_mgrflownet", "cross_dmh"}
@@ -24,7 +25,13 @@ def exercise(ctx, descriptions, dialect, count=3):
     xs, times = bars(net, np.random.default_rng(0), count, 2)
     net.backProp(net.feedForward(xs[0], times[0]) + 1)
     net.TrainMode(False)
-    assert np.isfinite(net.run(xs, times)).all()
+    net.Clear()
+    # The simulation must also compute the right values, or it might not have taken the right paths.
+    oracle = Oracle(
+        descriptions, net.arrays(), quirks=net.quirks, epsilon=0 if dialect else 1e-5, training=False, streams=2
+    )
+    oracle.clear()
+    assert_close(net.run(xs, times), np.array([oracle.forward(*bar)[-1] for bar in zip(xs, times, strict=True)]), 1e-4)
 
 
 def main(kernels, driver):
@@ -35,6 +42,8 @@ def main(kernels, driver):
     ) as ctx:
         if kernels == "cpu":
             ctx.variant = replace(ctx.variant, vector=16, units=4)
+            # Oclgrind 21.10 computes wrong values from the optimised vector code of `rows`, and right ones from this.
+            program._OPTIONS.append("-cl-opt-disable")
             tiling._CPU_TASK = 256  # several work-groups, even at these sizes
         else:
             ctx.variant = replace(ctx.variant, units=4)
@@ -43,9 +52,9 @@ def main(kernels, driver):
             nn.Net(ctx, CASES["dense"][:3]).feedForward(np.ones(7))
             return
         drivers._SHARED_WORK = 0
-        for case in CASES.keys() - COMPOSITES:
+        for case in sorted(CASES.keys() - COMPOSITES):
             exercise(ctx, CASES[case], None)
-        for case in ("gru_2d", "multi_scale", "stfs", "spike"):
+        for case in ("gru_2d", "multi_scale", "stfs", "spike", "lstm", "mh_conv", "st_gru"):
             exercise(ctx, WITH_QUIRKS[case], "mql5")
         exercise(ctx, CASES["norm"], None, count=17)  # whole batches of bars
         nn.Net(ctx, CASES["residual"]).fit(np.eye(9, 15), np.zeros((9, 21)), streams=9)  # and of streams
