@@ -49,8 +49,10 @@ INLINE vec hyperbolic_tangent(const vec z) {
 // max(z, 0) + ln(1 + e) with e = exp(-|z|); ln(1 + e) / e is a Chebyshev fit on [0, 1].
 INLINE vec softplus(const vec z) {
     const vec e = exp_of(at_least(-magnitude(z), -80.0f));
-    const vec high = 0.190768808f + e * (-0.136022478f + e * (0.0775160864f + e * (-0.0290740654f + e * 0.0051261019f)));
-    return at_least(z, 0.0f) + e * (0.99999994f + e * (-0.499994457f + e * (0.333181202f + e * (-0.248353988f + e * high))));
+    const vec high =
+        0.190768808f + e * (-0.136022478f + e * (0.0775160864f + e * (-0.0290740654f + e * 0.0051261019f)));
+    const vec low = 0.99999994f + e * (-0.499994457f + e * (0.333181202f + e * (-0.248353988f + e * high)));
+    return at_least(z, 0.0f) + e * low;
 }
 
 INLINE vec softplus_slope(const vec y) { return -exp_minus_one(at_least(-y, -80.0f)); }

@@ -94,7 +94,8 @@ typedef struct {
 INLINE uint divided(const uint n, TABLE Divisor *by) { return mul_hi(2 * n, by->factor) >> by->shift; }
 
 // An item of the operation's tile, and whether it is inside the box, which the operation's edge may have cut.
-INLINE bool locate(TABLE Header *header, const Box box, const int width, const uint item, int *s, int *g, int *r, int *c) {
+INLINE bool locate(TABLE Header *header, const Box box, const int width, const uint item,
+                   int *s, int *g, int *r, int *c) {
     const uint row = divided(item, &header->columns), group = divided(row, &header->rows);
     const uint sample = divided(group, &header->groups);
     *s = box.s0 + sample, *g = box.g0 + group - sample * header->groups.value;

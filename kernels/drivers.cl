@@ -2,7 +2,8 @@
 // The global offset carries the launch's first task (plus 1) and its bar, so arguments are bound only once.
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) WIDE void
-#define ARGUMENTS const global int *operations, const global Task *tasks, volatile global int *counters, BUFFER_ARGUMENTS
+#define ARGUMENTS \
+    const global int *operations, const global Task *tasks, volatile global int *counters, BUFFER_ARGUMENTS
 
 #if LANES == 1
 #define SET_UP(chain_words, scratch_floats)       \
@@ -66,10 +67,10 @@ KERNEL products(ARGUMENTS) {
     TABLE Product *op = (TABLE Product *)chain;
     const Box box = BOX(&op->header);
     switch (op->form) {
-#define FORM(form, high, wide, across) case form: product_staged(op, box, at, high, wide, across); break;
+// The barrier stands inside each case: after the switch, PoCL 7 miscompiles the stores before it.
+#define FORM(form, high, wide, across) case form: product_staged(op, box, at, high, wide, across); SYNC(); break;
         STAGED_FORMS(FORM)
     }
-    SYNC();
     finish_staged(op, box, at);
 }
 #endif

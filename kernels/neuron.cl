@@ -35,7 +35,9 @@ typedef struct {
     if (op->raw_gate) cell.gate = sigmoid(cell.gate);
 
 INLINE vec usable(const vec variance) { return variance <= 0.0f ? (vec)(1.0f) : variance; }
-INLINE vec inverse_deviation(const vec variance, const float epsilon) { return inverse_root(usable(variance) + epsilon); }
+INLINE vec inverse_deviation(const vec variance, const float epsilon) {
+    return inverse_root(usable(variance) + epsilon);
+}
 
 INLINE void read_batch(vec *v, const global float *p, const int step, const int n) {
     EACH(j) v[j] = VEC(p + j * step);
@@ -154,7 +156,8 @@ INLINE void back_through_cell(Totals *sum, const Cell *cell, const global float 
         vec spike[BATCH], rest[BATCH];
         if (cell->membrane) read_batch(spike, cell->y + i, step, n), read_batch(rest, cell->membrane + i, step, n);
         EACH(j) {
-            const vec x = h[j] * cell->gamma + cell->beta, u = cell->membrane ? rest[j] + spike[j] * cell->threshold : x;
+            const vec x = h[j] * cell->gamma + cell->beta;
+            const vec u = cell->membrane ? rest[j] + spike[j] * cell->threshold : x;
             g[j] = magnitude(magnitude(u) - cell->threshold) < width ? g[j] : (vec)(0.0f);
             sum->threshold -= sign_of(u) * g[j];
             g[j] *= cell->gate;
@@ -199,9 +202,10 @@ BODY(neuron_gradient, NeuronGradient) {
             VEC(DATA(op->dgamma) + c) = sum.gamma;
             VEC(DATA(op->dbeta) + c) = sum.beta;
         }
-        if (HAS(op->dthreshold))
-            VEC(DATA(op->dthreshold) + c) =
-                sum.threshold * (cell.membrane ? softplus_slope(cell.threshold) : cell.threshold * (1.0f - cell.threshold));
+        if (HAS(op->dthreshold)) {
+            const vec t = cell.threshold;
+            VEC(DATA(op->dthreshold) + c) = sum.threshold * (cell.membrane ? softplus_slope(t) : t * (1.0f - t));
+        }
         if (HAS(op->dgate)) VEC(DATA(op->dgate) + c) = sum.gate;
     }
 }

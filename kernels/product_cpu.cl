@@ -15,7 +15,8 @@ typedef struct {
 // `rows` x `vectors` accumulators, which must fit the registers. b is `packed` or else `direct`.
 INLINE void multiply_block(const Block *p, const int r, const global float *direct, const vec *packed, const int b_k,
                            const int rows, const int vectors) {
-#define EACH_SUM UNROLL for (int i = 0; i < MOST_ROWS; i++) UNROLL for (int j = 0; j < PANEL_VECTORS; j++) if (i < rows && j < vectors)
+#define EACH_SUM UNROLL for (int i = 0; i < MOST_ROWS; i++) \
+    UNROLL for (int j = 0; j < PANEL_VECTORS; j++) if (i < rows && j < vectors)
     vec sum[MOST_ROWS][PANEL_VECTORS];
     const global float *a = p->a + r * p->a_row, *start = p->start + r * p->start_row;
     global float *out = p->out + r * p->out_row;
@@ -93,7 +94,7 @@ BODY(product, Product) {
         for (int g = box.g0; g < box.g1; g++)
             for (int c = box.c0; c < box.c1; c += p.columns) {
                 const int left = box.c1 - c;
-                p.columns = contiguous && left >= PANEL ? PANEL : contiguous && left >= 2 * VECTOR ? 2 * VECTOR : min(left, VECTOR);
+                p.columns = !contiguous || left < 2 * VECTOR ? min(left, VECTOR) : left < PANEL ? 2 * VECTOR : PANEL;
                 p.out = out + INDEX(op->out);
                 p.start = start ? start + INDEX(op->start) : 0;
                 p.start_row = op->start.r, p.start_column = op->start.c;
@@ -103,7 +104,8 @@ BODY(product, Product) {
                         const global float *part = b + sample * op->b.s + g * op->b.g + c * op->b.c + k * op->b.k;
                         p.a = a + sample * op->a.s + g * op->a.g + r * op->a.r + k * op->a.k;
                         p.depth = min(op->depth - k, PANEL_DEPTH);
-                        if (packs && (part != in_panel || op->b.s)) pack_panel(panel, part, op->b.k, op->b.c, p.depth, p.columns);
+                        if (packs && (part != in_panel || op->b.s))
+                            pack_panel(panel, part, op->b.k, op->b.c, p.depth, p.columns);
                         in_panel = box.c1 - box.c0 == p.columns && op->depth == p.depth ? part : 0;
                         multiply_panel(&p, box.r1 - r, part, packs ? panel : 0, op->b.k);
                         p.start = p.out, p.start_row = p.out_row, p.start_column = p.out_column;

@@ -25,12 +25,13 @@
 
 // p[0], p[stride], ... for the first `count` of four values, and then zeros.
 INLINE float4 four_of(const global float *p, const int stride, const int count) {
-    return (float4)(p[0], count > 1 ? p[stride] : 0.0f, count > 2 ? p[2 * stride] : 0.0f, count > 3 ? p[3 * stride] : 0.0f);
+    return (float4)(p[0], count > 1 ? p[stride] : 0.0f,
+                    count > 2 ? p[2 * stride] : 0.0f, count > 3 ? p[3 * stride] : 0.0f);
 }
 
 // Adds every `slices`-th term from k on. TERMS of them are loaded before any is used.
-INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, const global float *b, int k, const int slices,
-                        const int columns, const bool in_quads) {
+INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, const global float *b, int k,
+                        const int slices, const int columns, const bool in_quads) {
     const int depth = op->depth, a_k = op->a.k, b_k = op->b.k, b_c = op->b.c;
     for (int done = 0; done < depth; done += TERMS * slices, k += TERMS * slices) {
         float x[TERMS];
@@ -41,7 +42,8 @@ INLINE float4 add_terms(float4 sum, TABLE Product *op, const global float *a, co
             w[i] = in_quads ? QUAD(b + term * b_k) : four_of(b + term * b_k, b_c, columns);
         }
         KEEP_LOADS_ABOVE();
-        UNROLL for (int i = 0; i < TERMS; i++) if (IS_LOADED(i) && (IS_EVEN || k + i * slices < depth)) sum += x[i] * w[i];
+        UNROLL for (int i = 0; i < TERMS; i++)
+            if (IS_LOADED(i) && (IS_EVEN || k + i * slices < depth)) sum += x[i] * w[i];
     }
     return sum;
 }
@@ -98,17 +100,19 @@ typedef struct {
 } Share;
 #define EACH_QUAD(lines) UNROLL for (int i = 0; i < MOST_QUADS; i++) if (i * LANES < (lines) * STAGE / 4)
 
-INLINE void plan_share(Share *share, TABLE Operand *of, const bool aligned, const int lane, const int lines, const int first,
-                       const int end, const int per_sample, const int line_stride) {
+INLINE void plan_share(Share *share, TABLE Operand *of, const bool aligned, const int lane, const int lines,
+                       const int first, const int end, const int per_sample, const int line_stride) {
     const bool along_k = of->k == 1;
-    share->along_k = along_k, share->aligned = aligned, share->stride = along_k ? 1 : line_stride, share->end = end - first;
+    share->along_k = along_k, share->aligned = aligned;
+    share->stride = along_k ? 1 : line_stride, share->end = end - first;
     share->k = along_k ? lane % (STAGE / 4) * 4 : lane / (lines / 4);
     share->line = along_k ? lane / (STAGE / 4) : lane % (lines / 4) * 4;
     share->k_step = along_k ? 0 : 4 * LANES / lines;
     share->line_step = along_k ? 4 * LANES / STAGE : 0;
     EACH_QUAD(lines) {
         const uint line = first + share->line + i * share->line_step, sample = line / per_sample;
-        share->offset[i] = sample * of->s + (line - sample * per_sample) * line_stride + (share->k + i * share->k_step) * of->k;
+        const int k = share->k + i * share->k_step;
+        share->offset[i] = sample * of->s + (line - sample * per_sample) * line_stride + k * of->k;
     }
 }
 
@@ -135,7 +139,8 @@ INLINE void stage_share(const Share *share, const int lines, local float *tile) 
 }
 
 // A lane sums `high` x `wide` blocks of 4 x 4; `across` lanes lie side by side.
-INLINE void product_staged(TABLE Product *op, const Box box, const Place at, const int high, const int wide, const int across) {
+INLINE void product_staged(TABLE Product *op, const Box box, const Place at,
+                           const int high, const int wide, const int across) {
 #define EACH_BLOCK UNROLL for (int i = 0; i < 2; i++) UNROLL for (int j = 0; j < 2; j++) if (i < high && j < wide)
     const int down = LANES / across, height = 4 * high * down, width = 4 * wide * across;
     const int x = at.lane % across, y = at.lane / across, g = box.g0, depth = op->depth, rows = op->rows;
@@ -192,7 +197,8 @@ INLINE void product_staged(TABLE Product *op, const Box box, const Place at, con
                 QUAD(out + to[m]) = (float4)(sum[i][j][m][0], sum[i][j][m][1], sum[i][j][m][2], sum[i][j][m][3]);
         } else if (op->out_quads == QUADS_ALONG_ROWS) {
             FOUR(n) if (c + n < box.c1)
-                QUAD(out + to[0] + n * out_c) = (float4)(sum[i][j][0][n], sum[i][j][1][n], sum[i][j][2][n], sum[i][j][3][n]);
+                QUAD(out + to[0] + n * out_c) =
+                    (float4)(sum[i][j][0][n], sum[i][j][1][n], sum[i][j][2][n], sum[i][j][3][n]);
         } else {
             FOUR(m) FOUR(n) if (first + m < box.r1 && c + n < box.c1) out[to[m] + n * out_c] = sum[i][j][m][n];
         }
@@ -204,7 +210,8 @@ INLINE void product_staged(TABLE Product *op, const Box box, const Place at, con
 INLINE void finish_staged(TABLE Product *op, const Box box, const Place at) {
     global float *out = DATA(op->out);
     if (op->activation != ACTIVATION_NONE || op->finite) FOR_BOX(1) {
-        global float *p = out + (s + r / op->rows) * op->out.s + g * op->out.g + r % op->rows * op->out.r + c * op->out.c;
+        s += r / op->rows, r %= op->rows;
+        global float *p = out + INDEX(op->out);
         *p = finish(*p, op->activation, op->finite);
     }
 }

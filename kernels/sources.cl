@@ -10,7 +10,9 @@ INLINE uint scramble(uint x) {
 INLINE uint random_bits(const uint key, const uint counter) { return scramble(key ^ scramble(counter + 0x9e3779b9u)); }
 
 // In (0, 1).
-INLINE float uniform(const uint key, const uint counter) { return ((random_bits(key, counter) >> 9) + 0.5f) * 0x1p-23f; }
+INLINE float uniform(const uint key, const uint counter) {
+    return ((random_bits(key, counter) >> 9) + 0.5f) * 0x1p-23f;
+}
 
 // Where i goes in a random order of `length` things: a Feistel network, applied until it lands inside.
 INLINE uint shuffled(const uint key, uint i, const uint length) {
@@ -36,7 +38,8 @@ BODY(draw, Draw) {
             v = sqrt(-2.0f * log(uniform(key, 2 * c))) * cospi(2.0f * uniform(key, 2 * c + 1));
         else if (op->distribution == DISTRIBUTION_KEEP) v = shuffled(key, c, length) >= op->zeros;
         else  // a mask: half as many picks as positions, which may repeat
-            for (int pick = 0; pick < length / 2; pick++) v = mul_hi(random_bits(key, pick), (uint)length) == c ? 1.0f : v;
+            for (int pick = 0; pick < length / 2; pick++)
+                v = mul_hi(random_bits(key, pick), (uint)length) == c ? 1.0f : v;
         out[INDEX(op->out)] = v;
     }
 }

@@ -7,7 +7,8 @@
 INLINE vec paced(const vec step, const int c, TABLE Update *op) {
     Parts parts;
     parts.all = step;
-    UNROLL for (int i = 0; i < VECTOR; i++) if (c + i >= op->slow_start && c + i < op->slow_end) parts.part[i] *= op->pace;
+    UNROLL for (int i = 0; i < VECTOR; i++)
+        if (c + i >= op->slow_start && c + i < op->slow_end) parts.part[i] *= op->pace;
     return parts.all;
 }
 

@@ -52,7 +52,9 @@ def load(context: Context, path: str | os.PathLike[str], fixes: frozenset[str], 
             saved.states = {1: start | saved.states[1]}
         restore(model, saved)
     except NeuroNetError as error:
-        raise NeuroNetError(f"Cannot load {path}. {error}") from None
+        reshaping = Quirks(saved.quirks & fixes).shapes_arrays
+        hint = f" Fixing {' or '.join(reshaping)} can change shapes; load it without that." if reshaping else ""
+        raise NeuroNetError(f"Cannot load {path}. {error}{hint}") from None
     if Quirks(saved.quirks & fixes).inner_layers_stay_live:
         for layer in model.layers:
             layer.TrainMode(layer.training)  # now reaches the Norms that the quirk kept it from

@@ -61,7 +61,7 @@ def summarise(workload: str, results: dict[str, Result]) -> Row:
 
 
 def start_workers(workload: str, options: argparse.Namespace) -> Iterator[tuple[str, Worker]]:
-    yield "ours", Worker(partial(workloads.ours, workload, options.device, options.bars), options.limit)
+    yield "ours", Worker(partial(workloads.ours, workload, options.device, options.bars, options.driver), options.limit)
     for form in () if options.no_peer else workloads.PEER_FORMS.get(workload, (workload,)):
         yield f"peer {form}", Worker(partial(workloads.peer, form, options.device, options.bars), options.limit)
 
@@ -112,6 +112,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", help="default: all")
     parser.add_argument("--device", choices=list(DEFAULT_BARS), default="cpu")
+    parser.add_argument("--driver", choices=["plain", "levels", "queue"], help="ours; default: as for any user")
     parser.add_argument("--bars", type=int, help=f"length of the series; default: {DEFAULT_BARS}")
     parser.add_argument("--seconds", type=float, default=1.5, help="least time to measure each cell")
     parser.add_argument("--limit", type=float, default=300, help="seconds after which a silent cell is given up")

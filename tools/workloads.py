@@ -14,6 +14,7 @@ from tools.timing import Case
 
 if TYPE_CHECKING:
     import neuronet as nn
+    from neuronet.device.context import Driver
 
 Floats = NDArray[np.float32]
 
@@ -55,11 +56,11 @@ def first_result(device: str) -> None:
 
 
 @contextmanager
-def ours(workload: str, device: str, bars: int) -> Iterator[Case]:
+def ours(workload: str, device: str, bars: int, driver: "Driver | None") -> Iterator[Case]:
     """NumPy in and out, through the public interface."""
     import neuronet as nn
 
-    with nn.Context(device) as ctx:
+    with nn.Context(device, driver=driver) as ctx:
         net = build_net(ctx)
         about = {"device": ctx.description, "neuronet": version_of("neuronet"), "pyopencl": version_of("pyopencl")}
         if workload.startswith("learn-"):

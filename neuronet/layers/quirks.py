@@ -40,6 +40,11 @@ class Quirks:
         """Values that are not finite count as 0, instead of being reported."""
         return "sanitize" in self.names
 
+    @property
+    def shapes_arrays(self) -> list[str]:
+        """Those that decide the shape of a parameter or of a state."""
+        return sorted(self.names & {"decoder_width", "stack_layout", "ones_state"})
+
     # State policies
 
     @property

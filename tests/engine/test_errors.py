@@ -110,6 +110,10 @@ def test_bad_calls(ctx, call, message):
         (lambda ctx: nn.Net(ctx, CASES["gru"], dialect="mql5", fixes=["element_mul"]), "Did you mean 'element_mult'"),
         (lambda ctx: nn.Net(ctx, CASES["gru"]).WeightsUpdate(nn.Net(ctx, CASES["spike"]), 0.5), "same layers"),
         (lambda ctx: nn.Net.load(ctx, FIXTURES / "flow/raft.nnw", revision=2024), "Only the 2026 revision"),
+        (
+            lambda ctx: nn.Net.load(ctx, FIXTURES / "flow/ste_flownet.nnw", fixes=["decoder_width"]),
+            "Fixing decoder_width",
+        ),
         (lambda ctx: nn.Training(rate=float("nan")), "rate must be a finite number"),
         (lambda ctx: nn.preset("rfat"), "Did you mean 'raft'"),
     ],
