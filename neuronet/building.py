@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from neuronet.description import LayerDescription, Optimization
-from neuronet.device.tensor import Shape
+from neuronet.device.table import Step
+from neuronet.device.tensor import Axes, Shape
 from neuronet.device.variant import Variant
 from neuronet.errors import NeuroNetError
 from neuronet.layers import Layer, Setup, Source
@@ -14,6 +15,7 @@ from neuronet.layers.basic import Input
 from neuronet.layers.catalog import build, require
 from neuronet.layers.quirks import Quirks
 from neuronet.ops.tape import Scope, Tape, fresh
+from neuronet.ops.variables import Variable
 from neuronet.settings import Training
 
 MOST_LAYERS = 1000
@@ -48,7 +50,7 @@ def build_layers(
     with Tape(variant, 1, 1, differentiable=False).active() as tape:
         tape.scope = Scope(Training(), design.quirks.names)
         for index, given in enumerate(descriptions):
-            name = f"Layer {index}"
+            name, first_step = f"Layer {index}", len(tape.steps)
             try:
                 description = LayerDescription.of(given)
                 name += f" ({description.name})"
@@ -58,6 +60,7 @@ def build_layers(
                     source = Source(x.size, design.quirks.ported, built.layers)
                     layer = build(description, source, _setup(index, description, design))
                     x = layer.feedForward(x, *([fresh((layer.second_size,))] if layer.second_size else []))
+                    _check_known(layer, tape.steps[first_step:])
             except NeuroNetError as error:
                 raise NeuroNetError(f"{name}: {error}" + ("" if str(error).endswith((".", "?")) else ".")) from None
             if description.optimization in (Optimization.LS, Optimization.ADAM_MINI):
@@ -66,9 +69,16 @@ def build_layers(
             built.layers.append(layer)
             built.descriptions.append(description)
             built.shapes.append(x.shape)
-    storages = [x.storage, *(operand.tensor.storage for step in tape.steps for operand, _ in step.touches())]
-    built.widest = max(storage.size for storage in storages if not storage.persistent and storage.content is None)
+    storages = (operand.tensor.storage for step in tape.steps for operand, _ in step.touches())
+    built.widest = max((storage.size for storage in storages if storage.axes is Axes.SAMPLES), default=1)
     return built
+
+
+def _check_known(layer: Layer, steps: Sequence[Step]) -> None:
+    """A variable that no path names would never be started, trained or saved."""
+    known = {storage for _, part in layer.walk() if isinstance(part, Variable) for storage in part.storages()}
+    if {o.tensor.storage for step in steps for o, _ in step.touches() if o.tensor.storage.persistent} - known:
+        raise NeuroNetError("it uses a part that it does not own. Make parts in __init__, as attributes or in a list")
 
 
 def _setup(index: int, description: LayerDescription, design: Design) -> Setup:

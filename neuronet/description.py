@@ -27,6 +27,11 @@ class Activation(IntEnum):
     def mql5_name(self) -> str:
         return ("None", "TANH", "SIGMOID", "LReLU", "SoftPlus", "GELU", "MinusSoftPlus", "ELU")[self + 1]
 
+    @classmethod
+    def of(cls, value: "int | str | None") -> "Activation":
+        """From a code or a name."""
+        return value if isinstance(value, cls) else _choice("activation", "None" if value is None else value, list(cls))
+
 
 class Optimization(IntEnum):
     SGD = 0
@@ -97,7 +102,7 @@ class LayerDescription:
             step=_whole("step", step),
             layers=_whole("layers", layers),
             batch=_whole("batch", batch),
-            activation=_choice("activation", "None" if activation is None else activation, list(Activation)),
+            activation=Activation.of(activation),
             optimization=_choice("optimization", optimization, list(Optimization)),
             probability=_real("probability", probability),
             variables=_whole("variables", variables),

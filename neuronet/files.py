@@ -13,6 +13,8 @@ from neuronet.errors import NeuroNetError
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a temporary path to write. It replaces `path` only if the block ends without an error."""
     target = Path(path)
+    if not target.name:
+        raise NeuroNetError(f"Cannot write {str(path)!r}: give a file's name.")
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield temporary

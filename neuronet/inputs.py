@@ -12,7 +12,7 @@ from neuronet.errors import NeuroNetError
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
-    if isinstance(values, np.ndarray) and values.dtype == np.float32:
+    if type(values) is np.ndarray and values.dtype == np.float32:
         return values
     try:
         array = np.asarray(values)

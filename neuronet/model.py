@@ -39,14 +39,15 @@ class Model:
         self.sizes = [prod(shape) for shape in self.shapes]
         self.widest = max(built.widest, *self.sizes)
         self.second_size = max(layer.second_size for layer in self.layers)
-        found = dict(self.layers.walk())
+        names = {part: path for path, part in reversed(list(self.layers.walk()))}  # a shared part has its first
+        found = {path: part for path, part in self.layers.walk() if names[part] == path}
         self.parts = {path: part for path, part in found.items() if isinstance(part, Layer)}
         self.states = {path: part for path, part in found.items() if isinstance(part, State)}
         self.shared = {p: part for p, part in found.items() if isinstance(part, Variable) and p not in self.states}
         self.parameters = {path: part for path, part in found.items() if isinstance(part, Parameter)}
         for number, (path, parameter) in enumerate(self.parameters.items(), 1):
             parameter.path, parameter.number = path, number
-        self.training = training
+        self.training, self._held = training, list(self.layers.cleared())
         self._fault = Tensor.dense((1,), Axes.SHARED, persistent=True)
         storages = [storage for variable in self.shared.values() for storage in variable.storages()]
         self.arena = Arena(context, [*storages, self._fault.storage])
@@ -134,6 +135,8 @@ class Model:
 
     def clear(self, streams: int | None = None) -> None:
         """Of one number of streams, or of all."""
+        for variable in self._held:
+            variable.put(self.arena, 0.0)
         if streams is not None:
             self.state(streams).zero()
             if self.was_cleared or not any(state.start for state in self.states.values()):
@@ -143,8 +146,6 @@ class Model:
             return
         for arena in self.state_arenas.values():
             arena.zero()
-        for variable in self.layers.cleared():
-            variable.put(self.arena, 0.0)
         self.used_states.clear()
         self.was_cleared = True
 

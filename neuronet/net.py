@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,7 @@ from neuronet.device.context import Context
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError, suggestion
 from neuronet.formats import Snapshot, write_hdf5
-from neuronet.inputs import matching, noise_by_layer, samples, second_input, whole_number, with_position_code
+from neuronet.inputs import as_floats, matching, noise_by_layer, samples, second_input, whole_number, with_position_code
 from neuronet.layers import CLayer, Layer
 from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
 from neuronet.model import Model
@@ -27,6 +27,14 @@ from neuronet.summary import summary
 NORM_EPSILON = 1e-5
 
 
+class _Link(NamedTuple):
+    """A layer of another net, at the bar that was read."""
+
+    received: dict[int, Floats]  # that bar's
+    layer: int
+    size: int
+
+
 @dataclass
 class _Bar:
     """What the latest call left on the device."""
@@ -34,7 +42,7 @@ class _Bar:
     forward: Forward
     front: tuple[int, ...]  # () for one stream given without that axis
     output: Floats | None = None  # of feedForward, after which a backward pass may follow
-    sources: tuple["tuple[Net, int] | None", ...] = (None, None)  # nets that gave the first and the second input
+    sources: tuple["_Link | None", ...] = (None, None)  # of the first and the second input
     received: dict[int, Floats] = field(default_factory=dict)  # gradients that other nets sent, by layer
     backward: Backward | None = None
 
@@ -118,9 +126,6 @@ class Net:
         `tem` adds MQL5's position code, in rows of `window`.
         """
         model, finite = self._model, not self._model.quirks.sanitizes
-        sources = tuple(
-            (v, v._index(i)) if isinstance(v, Net) else None for v, i in ((x, layer), (second, second_layer))
-        )
         values = samples("The input", x.GetLayerOutput(layer) if isinstance(x, Net) else x, model.sizes[0], 0, finite)
         if tem:
             values = with_position_code(values, whole_number("window", window, 1))
@@ -134,7 +139,7 @@ class Net:
         for index, draw in draws.items():
             forward.field(records, forward.noise[index])[...] = draw
         y = forward.replay_all(records, forward.output).reshape(*values.shape[:-1], -1)
-        self._bar = _Bar(forward, values.shape[:-1], y.copy(), sources)
+        self._bar = _Bar(forward, values.shape[:-1], y.copy(), (_link(x, layer), _link(second, second_layer)))
         return y
 
     def getResults(self) -> Floats:
@@ -146,7 +151,7 @@ class Net:
         After feedForward, a path such as "4/features/0/norm" names any layer inside another.
         """
         if self._bar is None:
-            raise NeuroNetError("The net has no output yet. Call feedForward or run first.")
+            raise NeuroNetError("The net has no output of its own yet. Call its feedForward or run first.")
         forward, parts = self._bar.forward, self._model.parts
         if not isinstance(layer, str):
             y = forward.plan.read(forward.traces[0].outputs[self._index(layer)])
@@ -307,6 +312,9 @@ class Net:
         return self._model.arrays()
 
     def set_arrays(self, arrays: Mapping[str, ArrayLike]) -> None:
+        for path, values in arrays.items():
+            if not np.isfinite(as_floats(f"Array {path!r}", values)).all():
+                raise NeuroNetError(f"Array {path!r} has values that are not finite.")
         self._model.set_arrays(arrays)
 
     def snapshot(self) -> Snapshot:
@@ -372,15 +380,21 @@ class Net:
         backward.replay(records[0])
         if updates:
             divergence.check(forward)
-        sent: dict[tuple[Net, int], Floats] = {}
-        for source, tensor in zip(bar.sources, (backward.input, backward.second), strict=True):
-            if source:  # one layer may have given both inputs
-                share = backward.read(tensor, source[0].sizes[source[1]]).reshape(*bar.front, -1)
-                sent[source] = sent[source] + share if source in sent else share
-        for (net, index), share in sent.items():
-            if net._bar:
-                net._bar.received[index] = share
+        links = [
+            (link, tensor) for link, tensor in zip(bar.sources, (backward.input, backward.second), strict=True) if link
+        ]
+        for link, _ in links:
+            link.received.pop(link.layer, None)
+        for link, tensor in links:  # one layer may have given both inputs
+            share = backward.read(tensor, link.size).reshape(*bar.front, -1)
+            link.received[link.layer] = share + link.received.get(link.layer, 0)
         return backward
+
+
+def _link(source: object, layer: int) -> _Link | None:
+    if not isinstance(source, Net) or source._bar is None:
+        return None
+    return _Link(source._bar.received, source._index(layer), source.sizes[layer])
 
 
 def _rows(values: Floats) -> Floats:

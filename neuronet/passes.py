@@ -13,9 +13,9 @@ from neuronet.device.tensor import Axes, Floats, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers import Layer
 from neuronet.model import Model
-from neuronet.ops.elementwise import finite_part, reshape
+from neuronet.ops.elementwise import copied, finite_part, reshape
 from neuronet.ops.gradients import add_gradient, gradient_of, through_activation
-from neuronet.ops.tape import Record, Scope, Tape, current, fresh, reverse
+from neuronet.ops.tape import Record, Scope, Tape, current, fresh, is_shared, reverse
 from neuronet.ops.update import follow, rates
 
 
@@ -35,6 +35,7 @@ class Trace:
                 if index == 1 and self.scope.finite:
                     x, second = finite_part(x), second and finite_part(second)
                 x = layer.feedForward(x, *([second[: layer.second_size]] if second and layer.second_size else []))
+                x = copied(x) if is_shared(x) else x  # every stream gets an output
             self.outputs.append(x)
             self.records.append(record)
         self.draws = self.scope.draws > 0

@@ -118,7 +118,7 @@ def test_a_diverging_run_stops_and_keeps_its_best_models(ctx, tmp_path, monkeypa
     def spoil_the_second_epoch(net, *given, **options):
         epochs.append(net.arrays())
         if len(epochs) == 2:
-            net.set_arrays({"3/projection/bias": np.full_like(epochs[0]["3/projection/bias"], np.nan)})
+            net._model.set_arrays({"3/projection/bias": np.full_like(epochs[0]["3/projection/bias"], np.nan)})
         return fit(net, *given, **options)
 
     monkeypatch.setattr(nn.Net, "fit", spoil_the_second_epoch)

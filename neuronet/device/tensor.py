@@ -88,7 +88,7 @@ class Tensor:
     @property
     def T(self) -> "Tensor":
         rank = len(self.shape)
-        return self.permute(*range(rank - 2), rank - 1, rank - 2)
+        return self.permute(*range(rank - 2), rank - 1, rank - 2) if rank > 1 else self
 
     def on(self, storage: Storage) -> "Tensor":
         return replace(self, storage=storage)
@@ -97,19 +97,28 @@ class Tensor:
         return Tensor(self.storage, (self.storage.size,), (1,))
 
     def permute(self, *order: int) -> "Tensor":
+        if sorted(order) != list(range(len(self.shape))):
+            raise NeuroNetError(f"{list(order)} is no order of the dimensions of shape {list(self.shape)}")
         return replace(self, shape=tuple(self.shape[d] for d in order), strides=tuple(self.strides[d] for d in order))
 
     def __getitem__(self, index: int | slice | tuple[int | slice | None, ...] | None) -> "Tensor":
-        """NumPy's indexing by integers, None and slices without a step."""
+        """NumPy's indexing by integers, None and slices that run forwards."""
         shape, strides, offset, rest = [], [], self.offset, iter(zip(self.shape, self.strides, strict=True))
         for item in index if isinstance(index, tuple) else (index,):
-            length, stride = (1, 0) if item is None else next(rest)
-            if isinstance(item, int):
+            length, stride = (1, 0) if item is None else next(rest, (-1, 0))
+            if isinstance(item, int | np.integer) and -length <= item < length:
                 offset += range(length)[item] * stride
                 continue
-            span = range(length)[item or slice(None)]
+            if (
+                length < 0
+                or not isinstance(item, slice | None)
+                or (span := range(length)[item or slice(None)]).step < 0
+            ):
+                raise NeuroNetError(
+                    f"Shape {list(self.shape)} takes integers inside it and forward slices, not {index}"
+                )
             shape.append(len(span))
-            strides.append(stride)
+            strides.append(stride * span.step)
             offset += span.start * stride
         for length, stride in rest:
             shape.append(length)

@@ -13,7 +13,7 @@ from neuronet.device.table import Function
 from neuronet.device.tensor import Floats, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers.quirks import Quirks
-from neuronet.ops.elementwise import reshape
+from neuronet.ops.elementwise import copied, reshape
 from neuronet.ops.gradients import gradient_of, pulled_back
 from neuronet.ops.memory import emit_map, filled
 from neuronet.ops.product import add_share
@@ -75,7 +75,7 @@ class Call:
 
 
 class Layer:
-    """Attributes that are layers or variables are found by name, and make up the paths of a net's arrays.
+    """Attributes that are layers or variables, or public lists of them, make up the paths of a net's arrays.
 
     The three MQL5 methods record operations. They run when a net makes a plan, not at every bar.
     """
@@ -147,7 +147,12 @@ class Layer:
                 yield from part.cleared()
 
     def parts(self) -> dict[str, "Layer | Variable"]:
-        return {name: part for name, part in vars(self).items() if isinstance(part, Layer | Variable)}
+        found = dict(vars(self))
+        for name, value in vars(self).items():
+            if isinstance(value, list | tuple | dict) and not name.startswith("_"):
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                found |= {f"{name}/{key}": item for key, item in items}
+        return {name: part for name, part in found.items() if isinstance(part, Layer | Variable)}
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, "Layer | Variable"]]:
         """Every layer and variable inside, by path."""
@@ -166,8 +171,12 @@ def _recorded(feed_forward: Callable[..., Tensor]) -> Callable[..., Tensor]:
         siblings, tape.calls = tape.calls, []
         with tape.nested() as record:
             output = feed_forward(self, *inputs)
-        if not isinstance(output, Tensor):
-            raise NeuroNetError(f"{type(self).__name__}.feedForward must return a tensor, not {output!r}")
+            if not isinstance(output, Tensor) or not output.size:
+                raise NeuroNetError(f"{type(self).__name__}.feedForward must return a tensor that has values")
+            # A view shares its input's gradient, to which a hand-written method would add it once more.
+            by_hand = type(self).calcInputGradients is not Layer.calcInputGradients
+            if by_hand and any(isinstance(x, Tensor) and x.storage is output.storage for x in inputs):
+                output = copied(output)
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
         call = Call(inputs, output, record, tape.calls, tensors)
         tape.calls, tape.outputs[self] = [*siblings, (self, call)], output

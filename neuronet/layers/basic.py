@@ -57,7 +57,7 @@ class Dense(Layer):
         self.bias = ops.Parameter((outputs,), "dense", setup.optimization, fan_in=inputs)
 
     def feedForward(self, x: Tensor) -> Tensor:
-        return _affine(take(x, 1, x.size), self.weight.tensor.T, self.bias.tensor[None], self.activation)
+        return _affine(take(x, 1, x.size), self.weight.tensor.T, self.bias.tensor[None], self.activation)[0]
 
 
 class Linear(Layer):
@@ -66,7 +66,7 @@ class Linear(Layer):
     def __init__(
         self, setup: Setup, inputs: int, outputs: int, activation: Activation = Activation.NONE, variables: int = 1
     ) -> None:
-        self.activation, shape = activation, (variables, outputs, inputs)
+        self.activation, shape = Activation.of(activation), (variables, outputs, inputs)
         self.weight = ops.Parameter(shape, "conv", setup.optimization, fan_in=inputs, order=(0, 2, 1), decays=True)
         self.bias = ops.Parameter(shape[:2], "conv", setup.optimization, fan_in=inputs)
 

@@ -22,6 +22,8 @@ def _quirks() -> Quirks:
 
 def Concat(*buffers: Tensor, widths: Sequence[int] = (), rows: int = 1) -> Tensor:
     """Joins [rows, width] tensors row by row; with `widths`, the start of each, read in that shape."""
+    if widths and len(widths) != len(buffers):
+        raise NeuroNetError(f"Concat has {len(buffers)} inputs and {len(widths)} widths")
     parts = [take(x, rows, width) for x, width in zip(buffers, widths, strict=True)] if widths else buffers
     return _quirks().join(*parts, buffers=buffers)
 
@@ -76,7 +78,7 @@ def SumAndNormalizeGrad(
 
 def DeActivation(y: Tensor, gradient: Tensor, activation: Activation) -> Tensor:
     """The gradient before an activation, from its output y. For GELU, give its input instead."""
-    return through_activation(gradient, y, activation)
+    return through_activation(gradient, y, Activation.of(activation))
 
 
 def _gradients(function: Callable[..., Tensor], inputs: Sequence[Tensor], gradient: Tensor) -> list[Tensor]:

@@ -56,10 +56,10 @@ class Spike(Layer):
     def __init__(self, setup: Setup, size: int) -> None:
         self.threshold = Params(setup, size, Activation.SOFTPLUS, start=0.0)
         self.gate = Params(setup, size, Activation.SIGMOID, start=0.0)
-        self.membrane = ops.State((size,))
+        self.membrane, self._lenient = ops.State((size,)), setup.quirks.ported
 
     def feedForward(self, x: Tensor) -> Tensor:
-        x = _cut(x, self.membrane)
+        x = _fitted(x, self.membrane.tensor.size, self._lenient)
         return ops.neuron([x], spike=self.operands(x))
 
     def starts(self, training: Training) -> dict[ops.Variable, float]:
@@ -80,7 +80,7 @@ class Norm(Layer):
         self.activation, self.window, self.epsilon = activation, setup.batch, setup.epsilon
         self.held = ops.Variable((size,), 1.0) if setup.quirks.norm_holds_output(setup.batch) else None
         self.waiting = self.held is not None and self.window > 1  # for its first training pass
-        self.size = size
+        self.size, self._lenient = size, setup.quirks.ported
         if self.window > 1:
             self.gamma = ops.Parameter((size,), "norm", setup.optimization, start=1.0)
             self.beta = ops.Parameter((size,), "norm", setup.optimization)
@@ -89,7 +89,7 @@ class Norm(Layer):
             self.count = ops.Variable((1,), 1.0)  # samples that the statistics stand for
 
     def feedForward(self, x: Tensor) -> Tensor:
-        x = x if x.size == self.size else take(x, self.size)
+        x = _fitted(x, self.size, self._lenient)
         return self.bypass(x) or ops.activate(self._normalise(x), self.activation)
 
     def _normalise(self, x: Tensor) -> Tensor:
@@ -156,8 +156,10 @@ def fire(norm: Norm, spike: Spike, inputs: Sequence[Tensor], soft: bool = False)
     return y
 
 
-def _cut(x: Tensor, like: ops.Variable) -> Tensor:
-    return x if x.size == like.tensor.size else take(x, like.tensor.size)
+def _fitted(x: Tensor, size: int, lenient: bool) -> Tensor:
+    """x in its own layout if it has the size; of a longer one in a ported net, the start."""
+    Source(x.size, lenient).expect(size=size)
+    return x if x.size == size else take(x, size)
 
 
 @builder("Params")

@@ -25,7 +25,8 @@ class Pooling(Layer):
     def feedForward(self, x: Tensor) -> Tensor:
         windows, outside = ops.gather(x, self.index), self.index >= x.size
         outside[:, 0] = False  # a window that starts outside reads 0
-        return ops.maximum(ops.add(windows, ops.constant(np.where(outside, -3e38, 0))) if outside.any() else windows)
+        padded = ops.add(windows, ops.constant(np.where(outside, -3e38, 0))) if outside.any() else windows
+        return ops.maximum(padded)[:, 0]
 
 
 class Concatenate(Layer):

@@ -16,8 +16,14 @@ def _mapped(
     function: Function, inputs: Sequence[Tensor], rule: Callable[[Tensor, Tensor], None], **options: float
 ) -> Tensor:
     """Records a map whose backward is rule(gradient, result). Only constants may be broadcast."""
+    if not all(isinstance(x, Tensor) for x in inputs):
+        raise NeuroNetError("Operations take tensors. Use `.tensor` of a parameter, and `ops.constant` for numbers")
     full = [x for x in inputs if not x.storage.constant] or [max(inputs, key=lambda x: x.size)]
-    if any(x.shape != full[0].shape for x in full):
+    shape = full[0].shape
+    fits = (
+        len(x.shape) == len(shape) and all(n in (1, m) for n, m in zip(x.shape, shape, strict=True)) for x in inputs
+    )
+    if any(x.shape != shape for x in full) or not all(fits):
         raise NeuroNetError(f"Shapes {[list(x.shape) for x in inputs]} cannot be combined element by element")
     y = fresh(full[0].shape, full[0].order, shared=all(map(is_shared, inputs)))
     y.storage.constant = all(x.storage.constant for x in inputs)
@@ -75,7 +81,8 @@ def blend(gate: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return _mapped(Function.BLEND, (gate, a, b), rule)
 
 
-def activate(z: Tensor, activation: Activation) -> Tensor:
+def activate(z: Tensor, activation: Activation | str) -> Tensor:
+    activation = Activation.of(activation)
     if activation is Activation.NONE:
         return z
 
@@ -112,12 +119,16 @@ def _copy_into(to: Tensor, x: Tensor) -> None:
     on_backward(lambda: None if (g := gradient_of(to)) is None else add_share(x, g))
 
 
+def copied(x: Tensor, order: Sequence[int] | None = None) -> Tensor:
+    _copy_into(y := fresh(x.shape, order), x)
+    return y
+
+
 def arranged(x: Tensor, order: Sequence[int]) -> Tensor:
     """x as a whole activation with this order in memory; a copy only if it is not one already."""
     if x.is_whole and not is_shared(x) and len(x.permute(*order).runs()) < 2:
         return x
-    _copy_into(y := fresh(x.shape, order), x)
-    return y
+    return copied(x, order)
 
 
 def row_major(x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from neuronet.device.table import GATHER, Operand
 from neuronet.device.tensor import Integers, Tensor
 from neuronet.ops.gradients import gradient_of
-from neuronet.ops.memory import constant
+from neuronet.ops.memory import constant, indices
 from neuronet.ops.product import add_share
 from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
 
@@ -46,7 +46,7 @@ def _emit(x: Tensor, out: Tensor, index: Integers, weight: NDArray[np.float64]) 
     positions = np.where(index >= 0, x.positions().ravel()[index] - x.offset, -1)
     operands = {
         "x": Operand.of(x),
-        "index": Operand.of(constant(positions), "kc"),
+        "index": Operand.of(indices(positions), "kc"),
         "weight": Operand.of(constant(weight), "kc"),
         "out": Operand.of(out.whole(), "c"),
     }

@@ -1,13 +1,11 @@
 """Filling and moving values, with no gradient."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from neuronet.description import Activation
 from neuronet.device.table import MAP, Function, Operand
-from neuronet.device.tensor import Axes, Shape, Tensor
+from neuronet.device.tensor import Axes, Integers, Shape, Tensor
 from neuronet.ops.tape import current, emit, fresh
 
 
@@ -47,12 +45,17 @@ def filled(shape: Shape, value: Tensor | float) -> Tensor:
     return out
 
 
-def constant(values: NDArray[Any]) -> Tensor:
-    """A table that the host computes. Integers keep their bits."""
-    out = Tensor.dense(values.shape, Axes.SHARED, constant=True)
-    flat = values.ravel()
-    out.storage.content = flat.astype(np.int32).view(np.float32) if flat.dtype.kind == "i" else flat.astype(np.float32)
+def constant(values: ArrayLike) -> Tensor:
+    """A table that the host computes."""
+    array = np.asarray(values, np.float32)
+    out = Tensor.dense(array.shape, Axes.SHARED, constant=True)
+    out.storage.content = array.ravel()
     return out
+
+
+def indices(values: Integers) -> Tensor:
+    """A table that a body reads as ints."""
+    return constant(values.astype(np.int32).view(np.float32))
 
 
 def ones(rank: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from neuronet.device.table import ROWS, Operand, RowFunction
 from neuronet.device.tensor import Tensor
+from neuronet.errors import NeuroNetError
 from neuronet.ops.gradients import gradient_of
 from neuronet.ops.product import add_share, add_sum
 from neuronet.ops.tape import current, emit, fresh, on_backward
@@ -10,6 +11,10 @@ from neuronet.ops.tape import current, emit, fresh, on_backward
 def _record(
     function: RowFunction, x: Tensor, dy: Tensor | None = None, diagonal: Tensor | None = None, **options: float
 ) -> Tensor:
+    if len(x.shape) == 1:
+        return _record(function, x[None], dy and dy[None], diagonal, **options)[0]
+    if len(x.shape) > 3:
+        raise NeuroNetError(f"Shape {list(x.shape)} has too many dimensions for an operation on rows")
     length = 1 if function is RowFunction.MAXIMUM and dy is None else x.shape[-1]
     out, axes = fresh((*x.shape[:-1], length), x.order), "gck"[-len(x.shape) :]
     operands = {name: view and Operand.of(view, axes) for name, view in {"x": x, "dy": dy, "out": out}.items()}

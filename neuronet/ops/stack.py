@@ -8,7 +8,7 @@ from neuronet.device.table import Function, Operand
 from neuronet.device.tensor import Floats, Integers, Storage, Tensor
 from neuronet.ops.elementwise import add_mapped_gradient, row_major
 from neuronet.ops.gradients import add_gradient, gradient_of
-from neuronet.ops.memory import constant, emit_map
+from neuronet.ops.memory import emit_map, indices
 from neuronet.ops.tape import BarByBar, current, emit, fresh, on_backward
 from neuronet.ops.variables import State, modify
 
@@ -52,7 +52,7 @@ class Ring(State):
         tape, y = current(), fresh((len(age), self._width))
         if x is None and tape.bars > 1:
             raise BarByBar
-        operands = {"entries": constant(np.stack([variable, age], 1)), "x": x, "ring": self._slots, "head": self._head}
+        operands = {"entries": indices(np.stack([variable, age], 1)), "x": x, "ring": self._slots, "head": self._head}
         size = (tape.samples, 1, len(age), self._width)
         emit(table.RECALL, size, operands | {"out": Operand.of(y, "rc")}, streams=tape.streams, **self._sizes)
         return y

@@ -37,6 +37,7 @@ def update(parameter: Parameter) -> None:
         return
     if (gradient := gradient_of(parameter.tensor)) is None:
         return
+    del tape.gradients[parameter.tensor.storage]  # a parameter that two owners share takes one step
     is_adam = len(parameter.moments) == 2
     options: dict[str, float] = {
         "corrected": is_adam,

@@ -6,6 +6,7 @@ from typing import Literal
 from neuronet.description import Optimization
 from neuronet.device.arena import Arena
 from neuronet.device.tensor import Axes, Floats, Shape, Storage, Tensor
+from neuronet.errors import NeuroNetError
 from neuronet.ops.memory import assign, filled
 from neuronet.ops.tape import BarByBar, current
 
@@ -83,8 +84,10 @@ class State(Variable):
         return arena.read(self.tensor).reshape(-1, *self.shape)
 
     def read(self) -> Tensor:
-        """As the previous bar left it."""
+        """The value written last, which until this bar's write is the previous bar's."""
         tape = current()
+        if tape.is_block and self.tensor.storage in tape.modified:
+            raise BarByBar  # in a block, writes wait for the end of the bar
         if tape.after_bar is not None:
             return self.tensor
         if tape.bars > 1:
@@ -93,6 +96,8 @@ class State(Variable):
 
     def write(self, value: Tensor) -> None:
         tape = current()
+        if value.shape != self.tensor.shape:
+            raise NeuroNetError(f"A state of shape {list(self.tensor.shape)} cannot take {list(value.shape)}")
         modify(self.tensor)
         if tape.after_bar is not None:
             tape.after_bar.append(lambda: assign(self.tensor, value))

@@ -123,9 +123,88 @@ def test_without_replay_the_python_runs_at_every_bar(replay, calls):
 
 
 @pytest.mark.parametrize("case", ["dense", "norm", "embedding", "lstm", "concatenate", "cross_attention", "vae"])
-def test_our_smooth_layers_pass_the_check(ctx, case):
-    net = nn.Net(ctx, CASES[case])
-    assert max(nn.check_gradients(net, *bars(net, np.random.default_rng(0), 3)).values()) < 0.02
+def test_differences_raise_no_false_alarm_on_our_layers(ctx, examples, case):
+    first, *layers = CASES[case]
+    net = net_with(ctx, examples["Cube"](), first.count, *layers)
+    assert 0 < max(nn.check_gradients(net, *bars(net, np.random.default_rng(0), 3)).values()) < 0.02
+
+
+class Reverses(nn.Layer):
+    def feedForward(self, x):
+        return nn.ops.reshape(x, (2, 3)).T
+
+    def calcInputGradients(self, call):
+        call.send(call.inputs[0], nn.ops.scale(call.gradient.T, -1))
+
+
+def test_a_hand_written_gradient_of_a_view_counts_once(ctx):
+    net = net_with(ctx, Reverses(), 6)
+    assert net.feedForward(np.arange(6)).tolist() == [0, 3, 1, 4, 2, 5]
+    assert net.gradients(np.arange(1, 7))["input"].tolist() == [-1, -3, -5, -2, -4, -6]
+
+
+class Chained(nn.Layer):
+    def __init__(self, setup):
+        self.maps = [nn.Linear(setup, 3, 3, "TANH") for _ in range(2)]
+        self.again = self.maps[0]
+
+    def feedForward(self, x):
+        x = nn.ops.reshape(x, (1, 3))
+        for part in (*self.maps, self.again):
+            x = part.feedForward(x)
+        return x
+
+
+def test_parts_in_a_list_or_under_two_names_take_one_step(ctx):
+    nn.builder(0x9100)(lambda description, source, setup: Chained(setup))
+    net = nn.Net(ctx, net_of(3, layer(0x9100)), training=nn.Training(rate=0.01, weight_decay=0))
+    before = net.arrays()
+    net.fit([[1, 2, 3]], [[1, 1, 1]])
+    assert len(before) == 4
+    for path, array in net.arrays().items():
+        np.testing.assert_allclose(np.abs(array - before[path]), 0.01, rtol=1e-3)
+
+
+class Gives(nn.Layer):
+    def __init__(self, function):
+        self.function, self.weight, self.state = function, nn.Parameter((6,), start=2.0), nn.State((6,))
+
+    def feedForward(self, x):
+        return self.function(self, x)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda self, x: x[1::2], [1, 3, 5]),
+        (lambda self, x: nn.ops.add(x, nn.ops.constant(np.arange(6))), [0, 2, 4, 6, 8, 10]),
+        (lambda self, x: self.weight.tensor, [2] * 6),
+        (lambda self, x: nn.ops.maximum(x), [5]),
+        (lambda self, x: nn.ops.scan(lambda: (self.state.write(x), self.state.read())[1]), range(6)),
+    ],
+)
+def test_unusual_layers_agree_between_run_and_single_bars(ctx, function, expected):
+    net, xs = net_with(ctx, Gives(function), 6), np.tile(np.arange(6), (4, 2, 1))
+    assert (net.run(xs) == list(expected)).all()
+    assert (net.feedForward(xs[0]) == list(expected)).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda self, x: x[::-1], "forward slices"),
+        (lambda self, x: x[9], "integers inside it"),
+        (lambda self, x: x[4:2], "a tensor that has values"),
+        (lambda self, x: x.permute(0, 0), "no order of the dimensions"),
+        (lambda self, x: nn.ElementMult(x, self.weight), "Operations take tensors"),
+        (lambda self, x: nn.ElementMult(x, nn.ops.constant(np.ones(4))), "cannot be combined"),
+        (lambda self, x: nn.ElementMult(x, nn.Parameter((6,)).tensor), "a part that it does not own"),
+        (lambda self, x: self.state.write(x[:3]), r"state of shape \[6\] cannot take \[3\]"),
+    ],
+)
+def test_mistakes_in_a_layer_are_refused(ctx, function, message):
+    with pytest.raises(nn.NeuroNetError, match=f"Layer 1 .*{message}"):
+        net_with(ctx, Gives(function), 6)
 
 
 class Applies(nn.Layer):

@@ -170,6 +170,23 @@ def test_a_link_to_an_inner_layer_trains_the_layers_up_to_it(ctx):
     assert changed(encoder, before) == {"1/weight", "1/bias"}
 
 
+def test_a_gradient_never_lands_on_a_later_bar(ctx):
+    encoder, head = dense(ctx, 3, 4), dense(ctx, 4, 2)
+    encoder.feedForward(np.ones(3))
+    head.feedForward(encoder)
+    encoder.feedForward(np.zeros(3))
+    head.backProp(np.ones(2))
+    with pytest.raises(nn.NeuroNetError, match="No net has left a gradient"):
+        encoder.backPropGradient()
+
+
+def test_fit_clears_as_clear_does(ctx):
+    nets = [nn.Net(ctx, [*CASES["norm"], layer("BaseOCL", count=1)], dialect="mql5") for _ in range(2)]
+    nets[0].Clear()
+    xs = np.random.default_rng(0).normal(size=(5, 19))
+    assert nets[0].fit(xs, xs[:, 0], streams=1) == nets[1].fit(xs, xs[:, 0], streams=1)
+
+
 class AddsSecond(nn.Layer):
     second_size = 4
 
