@@ -67,11 +67,11 @@ KERNEL products(ARGUMENTS) {
     TABLE Product *op = (TABLE Product *)chain;
     const Box box = BOX(&op->header);
     switch (op->form) {
-// The barrier stands inside each case: after the switch, PoCL 7 miscompiles the stores before it.
-#define FORM(form, high, wide, across) case form: product_staged(op, box, at, high, wide, across); SYNC(); break;
+// Each case is whole: PoCL 3 or 7 loses stores where paths that hold barriers join before more work.
+#define FORM(form, high, wide, across) \
+    case form: product_staged(op, box, at, high, wide, across); SYNC(); finish_staged(op, box, at); break;
         STAGED_FORMS(FORM)
     }
-    finish_staged(op, box, at);
 }
 #endif
 
