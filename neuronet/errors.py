@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from reprlib import repr as short
 
 
 class NeuroNetError(Exception):
@@ -10,6 +11,11 @@ class NeuroNetError(Exception):
 
 class Diverged(NeuroNetError):
     """Training has met numbers that are not finite."""
+
+
+def require_type(name: str, value: object, kind: type | tuple[type, ...], wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise NeuroNetError(f"{name} must be {wanted}, not {short(value)}.")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

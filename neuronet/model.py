@@ -13,7 +13,7 @@ from neuronet.description import LayerDescription
 from neuronet.device.arena import Arena
 from neuronet.device.context import Context
 from neuronet.device.tensor import Axes, Floats, Tensor
-from neuronet.errors import NeuroNetError, suggestion
+from neuronet.errors import NeuroNetError, require_type, suggestion
 from neuronet.inputs import as_floats
 from neuronet.layers import CLayer, Layer
 from neuronet.layers.neurons import Norm
@@ -66,8 +66,7 @@ class Model:
 
     @training.setter
     def training(self, training: Training) -> None:
-        if not isinstance(training, Training):
-            raise NeuroNetError(f"Training settings are a neuronet.Training, not {training!r}.")
+        require_type("Training settings", training, Training, "a neuronet.Training")
         if not training.library_rule:
             for pattern in training.frozen:
                 if not any(fnmatchcase(path, pattern) for path in self.parameters):

@@ -14,14 +14,14 @@ from neuronet.building import Design
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
 from neuronet.device.tensor import Floats
-from neuronet.errors import NeuroNetError, suggestion
+from neuronet.errors import NeuroNetError, require_type, suggestion
 from neuronet.formats import Snapshot, write_hdf5
 from neuronet.inputs import as_floats, matching, noise_by_layer, samples, second_input, whole_number, with_position_code
 from neuronet.layers import CLayer, Layer
 from neuronet.layers.quirks import QUIRKS, Quirks, quirk_names
 from neuronet.model import Model
 from neuronet.passes import Backward, Forward, Goal, soft_update
-from neuronet.settings import Training, checked_amount
+from neuronet.settings import Training, checked_amount, checked_flag
 from neuronet.summary import summary
 
 NORM_EPSILON = 1e-5
@@ -65,6 +65,7 @@ class Net:
     ) -> None:
         if dialect not in (None, "mql5"):
             raise NeuroNetError(f"Unknown dialect {dialect!r}. Use 'mql5', or leave it out for the corrected layers.")
+        require_type("A net's layers", descriptions, Iterable, "a list of descriptions")
         quirks = Quirks(frozenset(QUIRKS if dialect else ()) - quirk_names(fixes))
         epsilon, seed = 0.0 if dialect else NORM_EPSILON, whole_number("seed", seed, 0)
         self._adopt(Model(_checked(context), list(descriptions), Design(quirks, epsilon), seed, training or Training()))
@@ -287,7 +288,7 @@ class Net:
 
     def TrainMode(self, flag: bool) -> None:
         """In evaluation mode, statistics are frozen, no noise is drawn and backward passes update nothing."""
-        self.layers.TrainMode(flag)
+        self.layers.TrainMode(checked_flag("TrainMode's flag", flag))
 
     def Clear(self) -> None:
         """Zeroes membranes, hidden states and stacks. Parameters and statistics stay."""
@@ -296,6 +297,7 @@ class Net:
 
     def WeightsUpdate(self, other: "Net", tau: float) -> None:
         """A soft update of parameters and statistics: own = tau * other + (1 - tau) * own."""
+        require_type("The source of the weights", other, Net, "a Net")
         if checked_amount("tau", tau) > 1:
             raise NeuroNetError(f"tau must be from 0 to 1, not {tau}.")
         key = (other._model, tau, self.training.library_rule)
@@ -312,6 +314,7 @@ class Net:
         return self._model.arrays()
 
     def set_arrays(self, arrays: Mapping[str, ArrayLike]) -> None:
+        require_type("The arrays", arrays, Mapping, "a dict by path")
         for path, values in arrays.items():
             if not np.isfinite(as_floats(f"Array {path!r}", values)).all():
                 raise NeuroNetError(f"Array {path!r} has values that are not finite.")
@@ -323,6 +326,7 @@ class Net:
 
     def restore(self, saved: Snapshot) -> None:
         """Goes back to a snapshot of a net with the same layers. The training settings stay as they are."""
+        require_type("What is restored", saved, Snapshot, "a snapshot (Net.load reads files)")
         persistence.restore(self._model, saved)
         self._bar = None
 
@@ -358,6 +362,7 @@ class Net:
     def _with(self, head: "Net | None") -> tuple[Model, ...]:
         if head is None:
             return (self._model,)
+        require_type("A head", head, Net, "a Net")
         if head is self or head._model.context is not self._model.context:
             raise NeuroNetError("A head must be another net in the same Context.")
         if head.sizes[0] != self.sizes[-1]:

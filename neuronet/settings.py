@@ -6,7 +6,9 @@ from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
-from neuronet.errors import NeuroNetError
+import numpy as np
+
+from neuronet.errors import NeuroNetError, require_type
 
 LIBRARY_LIMIT = 0.01  # the MQL5 library's MAX_GRAD
 LIBRARY_START: dict[str, Any] = {"init_threshold": 0.0024757, "init_gate": 0.5, "init_branch": 1.0}
@@ -48,6 +50,8 @@ class Training:
             value = getattr(self, field.name)
             if field.type is float or (field.type == float | None and value is not None):
                 object.__setattr__(self, field.name, checked_amount(f"Training's {field.name}", value))
+            elif field.type is bool:
+                object.__setattr__(self, field.name, checked_flag(f"Training's {field.name}", value))
         if not (self.init_threshold > 0 and 0 < self.init_gate < 1):
             raise NeuroNetError("Training's init_threshold must be above 0, and its init_gate between 0 and 1.")
         object.__setattr__(self, "frozen", (self.frozen,) if isinstance(self.frozen, str) else tuple(self.frozen))
@@ -66,6 +70,12 @@ class Training:
 
     def rate_for(self, streams: int) -> float:
         return min(1e-3 * math.sqrt(streams), 1e-2) if self.rate is None else self.rate
+
+
+def checked_flag(name: str, value: object) -> bool:
+    """Text is refused, since "False" would count as true."""
+    require_type(name, value, (int, np.bool_), "True or False")
+    return bool(value)
 
 
 def checked_amount(name: str, value: object) -> float:

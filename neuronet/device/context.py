@@ -5,6 +5,7 @@ import shutil
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from neuronet.device import pocl_wheel, program
 from neuronet.device.discovery import Device, choose, devices
 from neuronet.device.table import SLOTS
 from neuronet.device.variant import LEAST_LANES, MOST_LANES, Fence, Variant
-from neuronet.errors import NeuroNetError, suggestion
+from neuronet.errors import NeuroNetError, require_type, suggestion
 
 Driver = Literal["plain", "levels", "queue"]
 DRIVERS = ("plain", "levels", "queue")
@@ -51,6 +52,7 @@ class Context:
     ) -> None:
         if driver not in (None, *DRIVERS):
             raise NeuroNetError(f"Unknown driver {driver!r}. {suggestion(str(driver), DRIVERS)}")
+        require_type("The device", device, (str, Device, NoneType), "'cpu', 'gpu', a name or one of Context.devices()")
         self.device = device if isinstance(device, Device) else choose(device or os.environ.get("NEURONET_DEVICE"))
         self.variant = _variant(self.device, lanes)
         if driver == "queue" and self.variant.fence is None:
