@@ -63,12 +63,13 @@ class Net:
         fixes: Iterable[str] = (),
         training: Training | None = None,
     ) -> None:
+        _check_context(context)
         if dialect not in (None, "mql5"):
             raise NeuroNetError(f"Unknown dialect {dialect!r}. Use 'mql5', or leave it out for the corrected layers.")
         require_type("A net's layers", descriptions, Iterable, "a list of descriptions")
         quirks = Quirks(frozenset(QUIRKS if dialect else ()) - quirk_names(fixes))
         epsilon, seed = 0.0 if dialect else NORM_EPSILON, whole_number("seed", seed, 0)
-        self._adopt(Model(_checked(context), list(descriptions), Design(quirks, epsilon), seed, training or Training()))
+        self._adopt(Model(context, list(descriptions), Design(quirks, epsilon), seed, training or Training()))
         self._model.initialise()
 
     def _adopt(self, model: Model) -> None:
@@ -347,10 +348,11 @@ class Net:
         training: Training | None = None,
     ) -> "Net":
         """From HDF5, or from MQL5's .nnw, which gives a net with all quirks. Either loses those in `fixes`."""
+        _check_context(context)
         if revision != 2026:
             raise NeuroNetError(f"Only the 2026 revision of the library is supported, not {revision!r}.")
         net = cls.__new__(cls)
-        net._adopt(persistence.load(_checked(context), path, quirk_names(fixes), training))
+        net._adopt(persistence.load(context, path, quirk_names(fixes), training))
         return net
 
     def _index(self, layer: int) -> int:
@@ -406,9 +408,8 @@ def _rows(values: Floats) -> Floats:
     return values.reshape(-1, values.shape[-1])
 
 
-def _checked(context: Context) -> Context:
+def _check_context(context: object) -> None:
     if not isinstance(context, Context):
         raise NeuroNetError(
             "A net's first argument is its Context, as in `with nn.Context() as ctx: nn.Net(ctx, ...)`."
         )
-    return context
