@@ -13,7 +13,7 @@ from neuronet.description import Activation
 from neuronet.device.table import Function
 from neuronet.device.tensor import Axes, Storage, Tensor
 from neuronet.ops.memory import assign, emit_map, filled
-from neuronet.ops.tape import current, fresh_like
+from neuronet.ops.tape import current, fresh_like, on_backward
 from neuronet.settings import LIBRARY_LIMIT
 
 
@@ -44,6 +44,12 @@ def gradient_of(y: Tensor) -> Tensor | None:
     if not y.of(gradient.written).all():
         _zero_the_rest(gradient)
     return y.on(gradient.storage)
+
+
+def reversed_by(y: Tensor, rule: Callable[[Tensor], None]) -> Tensor:
+    """y, whose gradient goes to `rule` if it gets any."""
+    on_backward(lambda: None if (g := gradient_of(y)) is None else rule(g))
+    return y
 
 
 def is_untouched(x: Tensor) -> bool:
