@@ -39,17 +39,17 @@ if TYPE_CHECKING:
     from neuronet.market.bars import read_bars
     from neuronet.market.task import fit_arrays
     from neuronet.market.ticks import read_ticks, tick_chunks
-    from neuronet.trading.expert import Expert, Rule
     from neuronet.trading.live import Live
-    from neuronet.trading.orders import BUY, SELL, Account, Close, Decision, Modify, Open, Position
-    from neuronet.trading.policy import load_policy
     from neuronet.trading.report import write_report
-    from neuronet.trading.saved import Models
-    from neuronet.trading.stages import run, study, study_online, test
+    from neuronet.trading.runs.policy import load_policy
+    from neuronet.trading.runs.saved import Models
+    from neuronet.trading.stages.protocol import run, study, study_online, test
+    from neuronet.trading.stages.walk_forward import walk_forward
     from neuronet.trading.symbols import terms_for
     from neuronet.trading.terms import Terms
-    from neuronet.trading.tester import backtest
-    from neuronet.trading.walk_forward import walk_forward
+    from neuronet.trading.tester.backtest import backtest
+    from neuronet.trading.tester.expert import Expert, Rule
+    from neuronet.trading.tester.orders import BUY, SELL, Account, Close, Decision, Modify, Open, Position
 
 __all__ = [
     "BUY",
@@ -125,17 +125,17 @@ _LAZY = {
     "market.bars": ("read_bars",),
     "market.task": ("fit_arrays",),
     "market.ticks": ("read_ticks", "tick_chunks"),
-    "trading.policy": ("load_policy",),
-    "trading.saved": ("Models",),
-    "trading.stages": ("run", "study", "study_online", "test"),
-    "trading.expert": ("Expert", "Rule"),
+    "trading.runs.policy": ("load_policy",),
+    "trading.runs.saved": ("Models",),
+    "trading.stages.protocol": ("run", "study", "study_online", "test"),
+    "trading.tester.expert": ("Expert", "Rule"),
     "trading.live": ("Live",),
-    "trading.orders": ("BUY", "SELL", "Account", "Close", "Decision", "Modify", "Open", "Position"),
+    "trading.tester.orders": ("BUY", "SELL", "Account", "Close", "Decision", "Modify", "Open", "Position"),
     "trading.report": ("write_report",),
     "trading.symbols": ("terms_for",),
     "trading.terms": ("Terms",),
-    "trading.tester": ("backtest",),
-    "trading.walk_forward": ("walk_forward",),
+    "trading.tester.backtest": ("backtest",),
+    "trading.stages.walk_forward": ("walk_forward",),
 }
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from neuronet.market.bars import read_bars
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.luck import luck
-from neuronet.trading.orders import BUY, SELL, Open, Opening, Order, Policy
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.luck import luck
+from neuronet.trading.tester.orders import BUY, SELL, Open, Opening, Order, Policy
 
 FREE = Terms(spread=0, deposit=10_000)
 QUARTER = 1584  # hourly bars

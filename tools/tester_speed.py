@@ -11,12 +11,12 @@ import pandas as pd
 from backtesting import Backtest, Strategy  # type: ignore[import-untyped]
 
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.orders import BUY, SELL, Open, Opening
 from neuronet.trading.outcome import Result
 from neuronet.trading.report import write_report
-from neuronet.trading.statistics import summary
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import BUY, SELL, Open, Opening
+from neuronet.trading.tester.statistics import summary
 
 DEPOSIT, LEVELS = 1e6, 0.004
 

@@ -13,8 +13,8 @@ from neuronet.errors import NeuroNetError
 from neuronet.trading.live.ledger import Ledger
 from neuronet.trading.live.robot import Robot
 from neuronet.trading.live.terminal import Terminal
-from neuronet.trading.policy import load_policy
-from neuronet.trading.record import read_record
+from neuronet.trading.runs.policy import load_policy
+from neuronet.trading.runs.record import read_record
 
 log = logging.getLogger("neuronet")
 

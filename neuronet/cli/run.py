@@ -20,8 +20,8 @@ from neuronet.cli.stage_options import (
     Test,
     Train,
 )
-from neuronet.trading import stages
-from neuronet.trading.testing_stage import Outcome
+from neuronet.trading.stages import protocol
+from neuronet.trading.stages.testing import Outcome
 from neuronet.trading.watcher import Watcher, say_errors, tested_on
 
 
@@ -48,7 +48,7 @@ def run(
     settings = nets.settings(train=train, test=test, seed=seed, forecast_only=forecast_only)
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models())
-        show(stages.run(reading.data(file), finer=finer, **options, **settings), watcher)
+        show(protocol.run(reading.data(file), finer=finer, **options, **settings), watcher)
 
 
 @option_groups
@@ -69,7 +69,7 @@ def study(
     settings = nets.settings(train=train, test=test, seed=seed, forecast_only=forecast_only)
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models())
-        watcher.say(f"Models: {stages.study(reading.data(file), **options, **settings)}")
+        watcher.say(f"Models: {protocol.study(reading.data(file), **options, **settings)}")
 
 
 @option_groups
@@ -87,7 +87,7 @@ def study_online(
     """Fine-tune a saved actor and critic by trading, bar by bar. Give a run's folder as --out or --from."""
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models(place.out))
-        watcher.say(f"Models: {stages.study_online(reading.data(file), period=period, **options)}")
+        watcher.say(f"Models: {protocol.study_online(reading.data(file), period=period, **options)}")
 
 
 @option_groups
@@ -106,7 +106,7 @@ def test(
     """Trade with frozen nets, and write the report. Give a run's folder as --out or --from."""
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models(place.out))
-        show(stages.test(reading.data(file), period=period, finer=finer, **options), watcher)
+        show(protocol.test(reading.data(file), period=period, finer=finer, **options), watcher)
 
 
 def shared_arguments(place: PlaceOptions, terms: TermOptions, watcher: Watcher, **more: Any) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from neuronet import presets
 from neuronet.cli.options import Device, Fixes, Revision, fix_names, in_panel
 from neuronet.errors import NeuroNetError
-from neuronet.trading.data import Data
-from neuronet.trading.saved import Models
+from neuronet.trading.runs.data import Data
+from neuronet.trading.runs.saved import Models
 
 _PERIOD = "Inclusive dates, as in {}, or two times, as in 2024-01-02T08:00:2024-01-02T16:00. Default: {}."
 _FILE, _MODEL = "Reading the file", "Model and training"

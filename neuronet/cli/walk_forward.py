@@ -8,7 +8,7 @@ from neuronet.cli.options import TermOptions, option_groups
 from neuronet.cli.progress import ConsoleWatcher
 from neuronet.cli.run import shared_arguments, show
 from neuronet.cli.stage_options import File, Finer, ForecastOnly, ModelOptions, PlaceOptions, ReadOptions, Seed
-from neuronet.trading import walk_forward as walking
+from neuronet.trading.stages import walk_forward as walking
 
 
 @option_groups

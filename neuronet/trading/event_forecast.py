@@ -16,7 +16,7 @@ from neuronet.market.segments import Floats, Integers, Segments
 from neuronet.net import Net
 from neuronet.settings import Training
 from neuronet.trading.event_models import HISTORY, EventModel, event_model
-from neuronet.trading.folder import read_figures
+from neuronet.trading.runs.folder import read_figures
 from neuronet.trading.watcher import Watcher
 
 NET, HEAD = "events.h5", "events_head.h5"

@@ -19,8 +19,8 @@ from neuronet.market.synthetic_ticks import synthetic_ticks
 from neuronet.market.ticks import tick_chunks
 from neuronet.trading.event_forecast import HEAD, NET, EventForecaster, EventTrainer, net_outputs
 from neuronet.trading.event_models import event_model
-from neuronet.trading.folder import new_folder, refuse_results, remove_run, write_forecast
-from neuronet.trading.job import Device, context_of
+from neuronet.trading.runs.folder import new_folder, refuse_results, remove_run, write_forecast
+from neuronet.trading.stages.job import Device, context_of
 from neuronet.trading.watcher import Watcher, say_errors
 
 SYNTHETIC_MINUTES = 1440
@@ -102,8 +102,8 @@ def _settings(trainer: EventTrainer, epochs: int | None) -> dict[str, Any]:
 
 
 def _write(folder: Path, task: EventTask, report: Mapping[str, Any], forecast: Series, flow: Floats | None) -> Path:
-    from neuronet.trading.event_report import event_sections  # matplotlib is slow to import
     from neuronet.trading.report import write_report
+    from neuronet.trading.report.events import event_sections  # matplotlib is slow to import
 
     times = task.segments.start[task.test].astype(np.int64) / 1e9
     write_forecast(folder, time=times, forecast=forecast[task.test], target=task.target[task.test])

@@ -24,11 +24,11 @@ from neuronet.market.task import check_window
 from neuronet.net import Net
 from neuronet.presets import Preset
 from neuronet.settings import Training
-from neuronet.trading import agents
-from neuronet.trading.data import Data
-from neuronet.trading.encoding import history_of
-from neuronet.trading.refine import refined
-from neuronet.trading.saved import Saved, check_agent, check_readers, mql5_name
+from neuronet.trading.inputs.encoding import history_of
+from neuronet.trading.learning import agents
+from neuronet.trading.learning.refine import refined
+from neuronet.trading.runs.data import Data
+from neuronet.trading.runs.saved import Saved, check_agent, check_readers, mql5_name
 
 HEAD_GAMMA = 0.1  # so that the first forecasts are near the mean
 _PARTS = {"head": ("stfs", "head"), "actor": ("actor",), "critic": ("critic",)}  # their names in a file

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from neuronet.market.bars import epoch_seconds
-from neuronet.trading.broker import BAD_LOTS, BAD_STOPS, NO_MONEY, NO_POSITION, Broker
-from neuronet.trading.orders import BUY, SELL, Close, Modify, Open
+from neuronet.trading.tester.broker import BAD_LOTS, BAD_STOPS, NO_MONEY, NO_POSITION, Broker
+from neuronet.trading.tester.orders import BUY, SELL, Close, Modify, Open
 
 RATE = [("time", "<i8"), *((name, "<f8") for name in ("open", "high", "low", "close"))]
 RATE += [("tick_volume", "<u8"), ("spread", "<i4"), ("real_volume", "<u8")]

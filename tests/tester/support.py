@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from neuronet.trading.expert import Expert, Rule
-from neuronet.trading.orders import BUY, SELL, Close, Modify, Open
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.expert import Expert, Rule
+from neuronet.trading.tester.orders import BUY, SELL, Close, Modify, Open
 
 
 def bars_of(*rows, start="2025-07-07", step="h"):

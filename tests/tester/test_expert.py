@@ -5,11 +5,11 @@ import pytest
 
 from neuronet import NeuroNetError
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading import expert
-from neuronet.trading.expert import Expert, Rule
-from neuronet.trading.orders import BUY, SELL, Account, Close, Modify, Open, Opening, Position
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester import expert
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.expert import Expert, Rule
+from neuronet.trading.tester.orders import BUY, SELL, Account, Close, Modify, Open, Opening, Position
 
 NOW, RULE = 100 * 3600, Rule(0.01, 0.01)
 

@@ -19,9 +19,9 @@ from neuronet.trading.live import Live, robot
 from neuronet.trading.live.ledger import Ledger
 from neuronet.trading.live.robot import Robot
 from neuronet.trading.live.terminal import Terminal
-from neuronet.trading.orders import BUY, SELL, Account, Close, Modify, Open, decide
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import BUY, SELL, Account, Close, Modify, Open, decide
 from tests.tester.stand_in import StandIn
 from tests.tester.support import follower
 from tests.trading.runs import BARS as MARKET

@@ -6,9 +6,9 @@ from backtesting import Backtest, Strategy
 
 import neuronet as nn
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.orders import BUY, SELL, Close, Open, decide
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import BUY, SELL, Close, Open, decide
 from tests.shared_data import data_file
 from tests.tester.support import restless
 

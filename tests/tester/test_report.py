@@ -11,12 +11,12 @@ import pytest
 
 from neuronet import NeuroNetError
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.expert import Expert, Rule
-from neuronet.trading.orders import BUY, Open
 from neuronet.trading.outcome import pool
 from neuronet.trading.report import FILES, Section, Table, charts, figure, write_report
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.expert import Expert, Rule
+from neuronet.trading.tester.orders import BUY, Open
 from tests.manual import run_examples
 from tests.tester.support import follower, restless, scripted
 

@@ -7,9 +7,9 @@ import pytest
 from neuronet import NeuroNetError
 from neuronet.market.bars import ENOUGH_BARS, read_bars
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.orders import BUY, SELL, Close, Decision, Modify, Open
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import BUY, SELL, Close, Decision, Modify, Open
 from tests.tester.support import bars_of, closings, follower, restless, scripted
 
 YEN = {"point": 0.001, "base_currency": "USD", "quote_currency": "JPY"}

@@ -9,12 +9,12 @@ import pytest
 
 from neuronet import NeuroNetError
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading.luck import luck
-from neuronet.trading.orders import BUY, SELL, Close, Open
 from neuronet.trading.outcome import Result, pool
-from neuronet.trading.statistics import drawdown, sharpe_ratio, summary
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.luck import luck
+from neuronet.trading.tester.orders import BUY, SELL, Close, Open
+from neuronet.trading.tester.statistics import drawdown, sharpe_ratio, summary
 from tests.tester.support import follower, restless, scripted
 from tools.false_edges import FREE, random_entries
 

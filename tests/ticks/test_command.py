@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import neuronet as nn
 from neuronet.cli import app
-from neuronet.trading.refine import refined
+from neuronet.trading.learning.refine import refined
 from tests.manual import run_examples
 from tests.shared_data import data_file
 

@@ -9,12 +9,13 @@ import pytest
 
 import neuronet as nn
 from neuronet.market.task import CLOCK_PERIOD, forecast_task
-from neuronet.trading import checkpoint, offline, online
-from neuronet.trading.policy import load_policy
-from neuronet.trading.record import read_record
-from neuronet.trading.saved import Models
-from neuronet.trading.stages import run, study, study_online, test
-from neuronet.trading.tester import backtest
+from neuronet.trading.learning import offline, online
+from neuronet.trading.runs import checkpoint
+from neuronet.trading.runs.policy import load_policy
+from neuronet.trading.runs.record import read_record
+from neuronet.trading.runs.saved import Models
+from neuronet.trading.stages.protocol import run, study, study_online, test
+from neuronet.trading.tester.backtest import backtest
 from tests.conftest import context_for
 from tests.trading.runs import BARS, MODELS, SMALL, TERMS, TEST, TRAIN, Listener, contents, differing, write_nets
 

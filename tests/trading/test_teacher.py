@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import neuronet as nn
 from neuronet.market.synthetic import synthetic_bars
-from neuronet.trading import agents
-from neuronet.trading.accounts import standing
-from neuronet.trading.orders import BUY, SELL, Account, Open, Opening, Position
-from neuronet.trading.scale import Scale
-from neuronet.trading.teacher import Teacher
+from neuronet.trading.inputs.accounts import standing
+from neuronet.trading.inputs.scale import Scale
+from neuronet.trading.learning import agents
+from neuronet.trading.learning.teacher import Teacher
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import BUY, SELL, Account, Open, Opening, Position
 
 BARS, TERMS, HORIZON = synthetic_bars(700, 5), Terms(spread=6), 24
 SCALE = Scale.of(TERMS, atr=0.001, price=1.1, quirks=frozenset())

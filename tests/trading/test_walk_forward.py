@@ -16,7 +16,7 @@ from neuronet.market.bars import epoch_seconds
 from neuronet.market.folds import choose_folds
 from neuronet.market.periods import parse_period
 from neuronet.market.split import Timeline
-from neuronet.trading.walk_forward import walk_forward
+from neuronet.trading.stages.walk_forward import walk_forward
 from tests.trading.runs import BARS, TERMS, Listener, differing
 
 TIMES = epoch_seconds(BARS)

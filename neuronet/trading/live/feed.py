@@ -11,10 +11,10 @@ from neuronet.errors import NeuroNetError, require_type
 from neuronet.market.bars import BarSource, epoch_seconds
 from neuronet.market.timeframes import bar_seconds
 from neuronet.market.times import SECOND, nanoseconds
-from neuronet.trading.expert import HISTORY
-from neuronet.trading.history import History, policy_bars
-from neuronet.trading.orders import Account, Opening, Order, Policy, decide
 from neuronet.trading.symbols import GivenTerms, chosen_terms
+from neuronet.trading.tester.expert import HISTORY
+from neuronet.trading.tester.history import History, policy_bars
+from neuronet.trading.tester.orders import Account, Opening, Order, Policy, decide
 
 
 def bars_kept(policy: Policy) -> int:

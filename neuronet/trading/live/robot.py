@@ -11,8 +11,8 @@ from neuronet.errors import NeuroNetError
 from neuronet.trading.live.feed import Live, bars_kept
 from neuronet.trading.live.ledger import Ledger
 from neuronet.trading.live.terminal import Outage, Terminal
-from neuronet.trading.orders import BUY, Close, Modify, Open, Order, Policy
 from neuronet.trading.terms import Terms
+from neuronet.trading.tester.orders import BUY, Close, Modify, Open, Order, Policy
 
 log = logging.getLogger("neuronet")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from neuronet.errors import NeuroNetError
 from neuronet.market.times import DAY
-from neuronet.trading.orders import BUY, SELL, Account, Modify, Open, Order, Position
 from neuronet.trading.terms import Terms
+from neuronet.trading.tester.orders import BUY, SELL, Account, Modify, Open, Order, Position
 
 DEVIATION = 10  # points of slippage that an order accepts, where the broker asks
 _FILL_OR_KILL, _IMMEDIATE_OR_CANCEL = 1, 2  # flags of a symbol's filling_mode, which the package does not name

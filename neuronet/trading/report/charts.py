@@ -9,11 +9,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from neuronet.trading.luck import Luck
-from neuronet.trading.orders import BUY, SELL
 from neuronet.trading.outcome import Result
 from neuronet.trading.report.blocks import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, figure, legend
-from neuronet.trading.statistics import buy_and_hold, equity_path
+from neuronet.trading.tester.luck import Luck
+from neuronet.trading.tester.orders import BUY, SELL
+from neuronet.trading.tester.statistics import buy_and_hold, equity_path
 
 # Past these, more detail would not show and would only swell the page.
 MOST_POINTS, MOST_MARKED_TRADES = 2000, 1000

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuronet.trading.broker import NO_MONEY
-from neuronet.trading.luck import LEAST_ENTRIES, LEVEL, Luck
-from neuronet.trading.orders import BUY, OUTPUTS
 from neuronet.trading.outcome import Result
 from neuronet.trading.report.blocks import Section, Table, cell, label
 from neuronet.trading.report.charts import MOST_MARKED_TRADES, account_chart, luck_chart, price_chart
+from neuronet.trading.tester.broker import NO_MONEY
+from neuronet.trading.tester.luck import LEAST_ENTRIES, LEVEL, Luck
+from neuronet.trading.tester.orders import BUY, OUTPUTS
 
 MOST_LISTED_TRADES = 500
 Figures = Mapping[str, Any]  # from `statistics.summary`

@@ -13,12 +13,12 @@ import pandas as pd
 
 from neuronet.errors import require_type
 from neuronet.files import FilePath, make_folder, replacing
-from neuronet.trading.folder import DECISIONS, FIGURES, PAGE, TRADES
-from neuronet.trading.luck import luck
 from neuronet.trading.outcome import Result
 from neuronet.trading.report import trading, training
 from neuronet.trading.report.blocks import Section, Table, cell, image_address
-from neuronet.trading.statistics import summary
+from neuronet.trading.runs.folder import DECISIONS, FIGURES, PAGE, TRADES
+from neuronet.trading.tester.luck import luck
+from neuronet.trading.tester.statistics import summary
 
 FILES = (TRADES, DECISIONS, PAGE, FIGURES)
 

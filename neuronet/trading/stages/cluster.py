@@ -9,8 +9,8 @@ from typing import Any
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import make_folder, replacing
-from neuronet.trading import stages
-from neuronet.trading.folder import FIGURES, remove_run
+from neuronet.trading.runs.folder import FIGURES, remove_run
+from neuronet.trading.stages import protocol
 
 _CONNECT_SECONDS = 15
 _ONE_AT_A_TIME = threading.Lock()  # a run fills the device, and the engine is not made for threads
@@ -24,7 +24,7 @@ class _Parcel:
 
 
 def run_on_cluster(scheduler: str, shared: Mapping[str, Any], runs: Mapping[Path, Mapping[str, Any]]) -> Iterator[Path]:
-    """Calls `stages.run` with the `shared` arguments and each run's own. Yields its folder here, once that is filled.
+    """Calls `protocol.run` with the `shared` arguments and each run's own. Yields its folder here, once that is filled.
 
     Dask gives the run of a worker that dies to another. A run that fails does not stop the rest.
     """
@@ -68,7 +68,7 @@ def _arguments(parcel: _Parcel) -> dict[str, Any]:
 
 def _run(shared: Mapping[str, Any], own: _Parcel) -> dict[str, bytes]:
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as name:
-        folder = stages.run(out=name, **shared, **own.arguments).folder
+        folder = protocol.run(out=name, **shared, **own.arguments).folder
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 

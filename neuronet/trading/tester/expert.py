@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuronet.errors import NeuroNetError
-from neuronet.trading.orders import BUY, OUTPUTS, SELL, Close, Decision, Modify, Open, Opening, Order, Position
 from neuronet.trading.terms import SLACK, Terms
+from neuronet.trading.tester.orders import BUY, OUTPUTS, SELL, Close, Decision, Modify, Open, Opening, Order, Position
 
 RANGE_IN_ATR = 8  # about the original's 1,000 points on hourly EURUSD
 PORTED_POINTS = 1000

@@ -12,10 +12,10 @@ from neuronet.files import FilePath, as_path
 from neuronet.market.bars import epoch_seconds
 from neuronet.market.features import FEATURES
 from neuronet.market.timeframes import bar_seconds
-from neuronet.trading.data import Data
-from neuronet.trading.folder import RunFolder, new_folder
-from neuronet.trading.record import Record, market_facts
-from neuronet.trading.saved import Saved, mql5_name
+from neuronet.trading.runs.data import Data
+from neuronet.trading.runs.folder import RunFolder, new_folder
+from neuronet.trading.runs.record import Record, market_facts
+from neuronet.trading.runs.saved import Saved, mql5_name
 from neuronet.trading.symbols import terms_for
 from neuronet.trading.terms import Terms
 from neuronet.trading.watcher import Watcher

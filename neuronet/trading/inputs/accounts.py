@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neuronet.market.times import DAY
-from neuronet.trading.orders import BUY, SELL, Opening
-from neuronet.trading.scale import BALANCES, ETALON_BALANCE, Scale
+from neuronet.trading.inputs.scale import BALANCES, ETALON_BALANCE, Scale
+from neuronet.trading.tester.orders import BUY, SELL, Opening
 
 _CENT = 0.01  # stands in for a ruined account's balance as a divisor
 _AGE = 36000  # seconds

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from neuronet.market.bars import epoch_seconds
 from neuronet.market.table import PRICES
-from neuronet.trading.accounts import Standing
-from neuronet.trading.encoding import Samples
-from neuronet.trading.scale import BALANCES, Scale
+from neuronet.trading.inputs.accounts import Standing
+from neuronet.trading.inputs.encoding import Samples
+from neuronet.trading.inputs.scale import BALANCES, Scale
 from neuronet.trading.terms import Terms
 
 DISCOUNT = 0.5  # the original's

@@ -17,10 +17,10 @@ from neuronet.market.folds import Fold, choose_folds
 from neuronet.market.periods import as_period
 from neuronet.market.task import least_bars, timeline
 from neuronet.presets import HORIZON
-from neuronet.trading import stages
-from neuronet.trading.cluster import run_on_cluster
-from neuronet.trading.data import Data, fingerprint
-from neuronet.trading.folder import (
+from neuronet.trading.outcome import Result, pool
+from neuronet.trading.recipe import Recipe
+from neuronet.trading.runs.data import Data, fingerprint
+from neuronet.trading.runs.folder import (
     FIGURES,
     RESULT,
     TEST_FILES,
@@ -30,11 +30,11 @@ from neuronet.trading.folder import (
     remove_files,
     remove_run,
 )
-from neuronet.trading.job import Device
-from neuronet.trading.outcome import Result, pool
-from neuronet.trading.recipe import Recipe
+from neuronet.trading.stages import protocol
+from neuronet.trading.stages.cluster import run_on_cluster
+from neuronet.trading.stages.job import Device
+from neuronet.trading.stages.testing import Outcome
 from neuronet.trading.symbols import GivenTerms, given_terms, terms_for
-from neuronet.trading.testing_stage import Outcome
 from neuronet.trading.watcher import Watcher
 
 PLAN = "walk-forward.json"
@@ -43,7 +43,7 @@ _OF_ONE_RUN = ("seed", "train", "test", "online", "device", "full_lot", "lot_str
 
 
 def walk_forward(
-    bars: stages.Bars = None,
+    bars: protocol.Bars = None,
     *,
     folds: int = 4,
     seeds: int = 1,
@@ -129,7 +129,7 @@ def _run_here(shared: Mapping[str, Any], runs: Mapping[Path, Mapping[str, Any]],
     whole = watcher.folder
     for folder, own in runs.items():
         try:
-            yield stages.run(out=folder, watcher=watcher, **shared, **own).folder
+            yield protocol.run(out=folder, watcher=watcher, **shared, **own).folder
         finally:
             watcher.folder = whole
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from neuronet.trading.orders import BUY, SELL, Account, Close, Modify, Open, Order, Position
 from neuronet.trading.terms import SLACK, Terms
+from neuronet.trading.tester.orders import BUY, SELL, Account, Close, Modify, Open, Order, Position
 
 # Why a position was closed.
 ORDER, STOP_LOSS, TAKE_PROFIT, STOP_OUT, END = "order", "stop loss", "take profit", "stop out", "end of test"

@@ -9,12 +9,12 @@ from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
 from neuronet.market.features import NET_WARM_UP, WARM_UP
 from neuronet.market.table import PRICES
-from neuronet.trading.accounts import Standing, standing
-from neuronet.trading.encoding import history_of, inputs_for, series_for
-from neuronet.trading.expert import Expert
-from neuronet.trading.orders import Opening
-from neuronet.trading.record import Record, read_record
-from neuronet.trading.saved import Saved, check_readers
+from neuronet.trading.inputs.accounts import Standing, standing
+from neuronet.trading.inputs.encoding import history_of, inputs_for, series_for
+from neuronet.trading.tester.expert import Expert
+from neuronet.trading.tester.orders import Opening
+from neuronet.trading.runs.record import Record, read_record
+from neuronet.trading.runs.saved import Saved, check_readers
 from neuronet.trading.terms import Terms
 
 # Indicators are computed from this many bars at each opening, so that they do not depend on how much older history

@@ -16,7 +16,7 @@ from neuronet.market.split import TEST_SHARE
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.market.ticks import holds_ticks
 from neuronet.market.timeframes import TIMEFRAMES
-from neuronet.trading.finer import read_finer
+from neuronet.trading.tester.finer import read_finer
 
 SYNTHETIC_BARS = 13000
 SYNTHETIC_SIGNAL = 0.25

@@ -10,7 +10,7 @@ from neuronet.description import Activation, LayerDescription
 from neuronet.device.tensor import Floats
 from neuronet.net import Net
 from neuronet.presets import ACTIONS
-from neuronet.trading.scale import Scale
+from neuronet.trading.inputs.scale import Scale
 
 ASCENT = 0.1  # the weight of the critic's slope, beside the pull towards the teacher
 EXPLORATION = np.array([0.2, 0.05, 0.05] * 2)  # deviations of the noise on the actions that a critic learns from

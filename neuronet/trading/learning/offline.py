@@ -12,10 +12,10 @@ from neuronet.market.task import ForecastTask
 from neuronet.net import Net
 from neuronet.presets import ACTIONS
 from neuronet.series import stream_order
-from neuronet.trading import agents
-from neuronet.trading.checkpoint import Checkpoint
-from neuronet.trading.encoding import Samples, encoded, forecast, inputs_for
-from neuronet.trading.teacher import Teacher
+from neuronet.trading.inputs.encoding import Samples, encoded, forecast, inputs_for
+from neuronet.trading.learning import agents
+from neuronet.trading.learning.teacher import Teacher
+from neuronet.trading.runs.checkpoint import Checkpoint
 from neuronet.trading.watcher import Watcher
 
 STREAMS = 64

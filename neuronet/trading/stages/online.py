@@ -5,12 +5,12 @@ from dataclasses import asdict
 from neuronet.market.periods import Period
 from neuronet.market.split import Timeline, choose_periods
 from neuronet.market.task import VALIDATION_SHARE, timeline
-from neuronet.trading.data import fingerprint
-from neuronet.trading.encoding import series_for
-from neuronet.trading.folder import OFFLINE, TUNED, RunFolder
-from neuronet.trading.job import Job
-from neuronet.trading.online import ACTOR_UPDATE, OnlineStudy
-from neuronet.trading.saved import Saved, check_readers
+from neuronet.trading.inputs.encoding import series_for
+from neuronet.trading.learning.online import ACTOR_UPDATE, OnlineStudy
+from neuronet.trading.runs.data import fingerprint
+from neuronet.trading.runs.folder import OFFLINE, TUNED, RunFolder
+from neuronet.trading.runs.saved import Saved, check_readers
+from neuronet.trading.stages.job import Job
 
 STAGE = "study-online"
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from neuronet.market.bars import epoch_seconds
 from neuronet.market.times import DAY
-from neuronet.trading.luck import LEVEL, Luck, luck
-from neuronet.trading.orders import BUY, SELL
 from neuronet.trading.outcome import Result
-from neuronet.trading.tester import swap_nights
+from neuronet.trading.tester.backtest import swap_nights
+from neuronet.trading.tester.luck import LEVEL, Luck, luck
+from neuronet.trading.tester.orders import BUY, SELL
 
 Series = NDArray[np.float64]
 

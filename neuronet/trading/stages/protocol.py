@@ -16,14 +16,14 @@ from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
 from neuronet.market.bars import BarSource
 from neuronet.market.periods import Period, as_period
-from neuronet.trading.data import Data
-from neuronet.trading.job import Device, Job, context_of
-from neuronet.trading.online_stage import online_stage
 from neuronet.trading.recipe import Recipe
-from neuronet.trading.saved import Models, Saved
-from neuronet.trading.study_stage import study_stage
+from neuronet.trading.runs.data import Data
+from neuronet.trading.runs.saved import Models, Saved
+from neuronet.trading.stages.job import Device, Job, context_of
+from neuronet.trading.stages.online import online_stage
+from neuronet.trading.stages.study import study_stage
+from neuronet.trading.stages.testing import Outcome, test_stage
 from neuronet.trading.symbols import GivenTerms, given_terms
-from neuronet.trading.testing_stage import Outcome, test_stage
 from neuronet.trading.watcher import Watcher
 
 Bars = BarSource | Data | None

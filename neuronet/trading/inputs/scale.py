@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from neuronet.trading.expert import Rule
 from neuronet.trading.terms import Terms
+from neuronet.trading.tester.expert import Rule
 
 RISK = 0.08  # a move of one ATR changes a full position by this share of the deposit
 MOST_MARGIN = 0.7  # and its margin is at most this share

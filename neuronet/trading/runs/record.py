@@ -13,7 +13,7 @@ from neuronet.market.bars import epoch_seconds
 from neuronet.market.features import FEATURES, features
 from neuronet.market.periods import Period, parse_period
 from neuronet.market.timeframes import bar_seconds
-from neuronet.trading.scale import Scale
+from neuronet.trading.inputs.scale import Scale
 from neuronet.trading.terms import Terms
 
 RECORD = "run.json"

@@ -13,16 +13,16 @@ from neuronet.market.features import FeatureSeries
 from neuronet.market.times import DAY
 from neuronet.net import Net
 from neuronet.presets import ACTIONS
-from neuronet.trading import agents
-from neuronet.trading.accounts import Standing, standing
-from neuronet.trading.checkpoint import Checkpoint
-from neuronet.trading.encoding import encoded
-from neuronet.trading.expert import Expert
-from neuronet.trading.orders import Opening
-from neuronet.trading.scale import Scale
-from neuronet.trading.teacher import DISCOUNT
+from neuronet.trading.inputs.accounts import Standing, standing
+from neuronet.trading.inputs.encoding import encoded
+from neuronet.trading.inputs.scale import Scale
+from neuronet.trading.learning import agents
+from neuronet.trading.learning.teacher import DISCOUNT
+from neuronet.trading.runs.checkpoint import Checkpoint
 from neuronet.trading.terms import Terms
-from neuronet.trading.tester import backtest
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.expert import Expert
+from neuronet.trading.tester.orders import Opening
 from neuronet.trading.watcher import Watcher
 
 EPISODE = 480  # bars on one account, so that a ruin does not end the learning

@@ -7,8 +7,8 @@ from reprlib import repr as short
 from typing import NamedTuple
 
 from neuronet.errors import NeuroNetError
-from neuronet.trading.history import History
 from neuronet.trading.terms import Terms
+from neuronet.trading.tester.history import History
 
 BUY, SELL = 1, -1
 OUTPUTS = ("buy_lot", "buy_tp", "buy_sl", "sell_lot", "sell_tp", "sell_sl")

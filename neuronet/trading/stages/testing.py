@@ -15,16 +15,16 @@ from neuronet.market.periods import Period, parse_period
 from neuronet.market.split import Timeline, check_order
 from neuronet.market.task import split_series, timeline
 from neuronet.net import Net
-from neuronet.trading.data import fingerprint
-from neuronet.trading.encoding import forecast, series_for
-from neuronet.trading.folder import PAGE, RESULT, RunFolder, read_figures, write_forecast
-from neuronet.trading.job import Job
-from neuronet.trading.orders import Opening
+from neuronet.trading.inputs.encoding import forecast, series_for
 from neuronet.trading.outcome import Result
-from neuronet.trading.policy import Trader
-from neuronet.trading.record import Record
-from neuronet.trading.saved import Saved
-from neuronet.trading.tester import backtest
+from neuronet.trading.runs.data import fingerprint
+from neuronet.trading.runs.folder import PAGE, RESULT, RunFolder, read_figures, write_forecast
+from neuronet.trading.runs.policy import Trader
+from neuronet.trading.runs.record import Record
+from neuronet.trading.runs.saved import Saved
+from neuronet.trading.stages.job import Job
+from neuronet.trading.tester.backtest import backtest
+from neuronet.trading.tester.orders import Opening
 
 STAGE = "test"
 _CHECKED_EVERY = 100  # bars

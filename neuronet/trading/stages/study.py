@@ -14,15 +14,15 @@ from neuronet.market.baselines import baselines
 from neuronet.market.split import check_order
 from neuronet.market.task import ForecastTask, forecast_task
 from neuronet.net import Net
-from neuronet.trading import agents
-from neuronet.trading.data import fingerprint
-from neuronet.trading.folder import RunFolder, new_folder
-from neuronet.trading.job import Job
-from neuronet.trading.offline import STREAMS, Study
+from neuronet.trading.learning import agents
+from neuronet.trading.learning.offline import STREAMS, Study
+from neuronet.trading.learning.teacher import Teacher
 from neuronet.trading.recipe import Recipe
-from neuronet.trading.record import Record
-from neuronet.trading.saved import Saved, file_names
-from neuronet.trading.teacher import Teacher
+from neuronet.trading.runs.data import fingerprint
+from neuronet.trading.runs.folder import RunFolder, new_folder
+from neuronet.trading.runs.record import Record
+from neuronet.trading.runs.saved import Saved, file_names
+from neuronet.trading.stages.job import Job
 
 STAGE = "study"
 

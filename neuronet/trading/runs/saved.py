@@ -13,7 +13,7 @@ from neuronet.market.features import FEATURES
 from neuronet.market.periods import Period, as_period
 from neuronet.net import Net
 from neuronet.presets import ACCOUNT, ACTIONS
-from neuronet.trading.record import RECORD, Record, read_record
+from neuronet.trading.runs.record import RECORD, Record, read_record
 
 OWN_NAMES = {"encoder": "encoder.h5", "head": "stfs.h5", "actor": "actor.h5", "critic": "critic.h5"}
 # The original's STFS is passed over: it reads outside its input, so it has learned nothing.

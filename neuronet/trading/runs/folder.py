@@ -15,9 +15,9 @@ import numpy as np
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path, explaining, make_folder, reading, replacing
-from neuronet.trading.checkpoint import Checkpoint
-from neuronet.trading.record import RECORD, Record, read_record
-from neuronet.trading.saved import Saved
+from neuronet.trading.runs.checkpoint import Checkpoint
+from neuronet.trading.runs.record import RECORD, Record, read_record
+from neuronet.trading.runs.saved import Saved
 
 STAGES = ("study", "study-online", "test")
 TRADES, DECISIONS, PAGE, FIGURES = "trades.csv", "decisions.csv", "report.html", "report.json"

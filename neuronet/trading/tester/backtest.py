@@ -16,12 +16,12 @@ from neuronet.market.periods import Period, parse_period
 from neuronet.market.table import PRICES
 from neuronet.market.timeframes import bar_seconds
 from neuronet.market.times import DAY
-from neuronet.trading.broker import Broker, Trade
-from neuronet.trading.finer import FinerBars, read_finer
-from neuronet.trading.history import History, policy_bars
-from neuronet.trading.orders import OUTPUTS, Opening, Policy, decide
 from neuronet.trading.outcome import ACCOUNT_COLUMNS, Result
 from neuronet.trading.symbols import GivenTerms, chosen_terms
+from neuronet.trading.tester.broker import Broker, Trade
+from neuronet.trading.tester.finer import FinerBars, read_finer
+from neuronet.trading.tester.history import History, policy_bars
+from neuronet.trading.tester.orders import OUTPUTS, Opening, Policy, decide
 
 _pack_outputs, _pack_account = (struct.Struct("d" * len(names)).pack for names in (OUTPUTS, ACCOUNT_COLUMNS))
 _NO_OUTPUTS = _pack_outputs(*[math.nan] * len(OUTPUTS))

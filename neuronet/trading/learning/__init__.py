@@ -1,0 +1,1 @@
+"""How the nets of a run learn, offline and in the tester."""
