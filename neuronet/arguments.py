@@ -1,4 +1,4 @@
-"""Checks the numbers, flags and functions that users give."""
+"""Checks the numbers, sizes, flags and functions that users give."""
 
 import math
 from numbers import Integral, Real
@@ -7,11 +7,20 @@ import numpy as np
 
 from neuronet.errors import NeuroNetError, require_type
 
+MOST_LAYERS = 1000  # in a net
+MOST_VALUES = 2**28  # in an array
+
 
 def whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise NeuroNetError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def checked_size(size: int) -> int:
+    if size > MOST_VALUES:
+        raise NeuroNetError(f"It needs an array of {size:,} values, and the limit is {MOST_VALUES:,}")
+    return size
 
 
 def checked_flag(name: str, value: object) -> bool:

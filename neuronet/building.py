@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from neuronet.arguments import MOST_LAYERS
 from neuronet.description import LayerDescription, Optimization
 from neuronet.device.table import Step
 from neuronet.device.tensor import Axes, Shape
@@ -14,7 +15,6 @@ from neuronet.layers import Layer, Setup, Source
 from neuronet.layers.basic import Input
 from neuronet.layers.catalog import build, require
 from neuronet.layers.quirks import Quirks
-from neuronet.library import MOST_LAYERS
 from neuronet.ops.tape import Scope, Tape, fresh
 from neuronet.ops.variables import Variable
 from neuronet.settings import Training

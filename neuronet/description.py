@@ -74,6 +74,7 @@ class LayerDescription:
 
     def __init__(
         self,
+        /,
         type: int | str,
         count: float = 0,
         window: float = 1,
@@ -92,7 +93,7 @@ class LayerDescription:
         **unknown: object,
     ) -> None:
         for field in unknown:
-            raise _unknown_field(field)
+            raise NeuroNetError(f"A layer description has no field {field!r}. {suggestion(field, _FIELDS)}")
         # Frozen dataclasses refuse assignment, but not this.
         vars(self).update(
             type=_type(type),
@@ -119,12 +120,9 @@ class LayerDescription:
             return source
         if not isinstance(source, Mapping):
             raise NeuroNetError(f"A layer is described by a LayerDescription or a dict of its fields, not {source!r}.")
-        given = dict(source)
+        given = {str(field): value for field, value in source.items()}
         if "type_name" in given:
             given.setdefault("type", given.pop("type_name"))
-        for field in given:
-            if field not in _FIELDS:
-                raise _unknown_field(str(field))
         if "type" not in given:
             raise NeuroNetError(f"The layer description {given!r} has no type. Add one, such as 'type': 'BaseOCL'.")
         return cls(**given)
@@ -151,10 +149,6 @@ class LayerDescription:
 
 
 _FIELDS = tuple(field.name for field in fields(LayerDescription))
-
-
-def _unknown_field(field: str) -> NeuroNetError:
-    return NeuroNetError(f"A layer description has no field {field!r}. {suggestion(field, _FIELDS)}")
 
 
 def _as_float(value: object) -> float:

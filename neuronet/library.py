@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from neuronet.description import LayerDescription
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, as_names, suggestion
 
 OLD, NEW = 2024, 2026
-MOST_LAYERS = 1000  # our own limit
 
 QUIRKS = (
     *("element_mult", "concat", "normalize", "lstm", "norm_start", "live_norms", "cached_params", "ones_state"),
@@ -31,11 +30,10 @@ class Origin:
 
 
 def quirk_names(names: Iterable[str]) -> frozenset[str]:
-    require_type("fixes", names, Iterable, "a list of quirks' names")
-    given, known = [names] if isinstance(names, str) else list(names), dict.fromkeys(QUIRKS + QUIRKS_2024)
+    given, known = as_names("fixes", names), QUIRKS + QUIRKS_2024
     for name in given:
-        if not isinstance(name, str) or name not in known:
-            raise NeuroNetError(f"Unknown quirk {name!r}. {suggestion(str(name), known)}")
+        if name not in known:
+            raise NeuroNetError(f"Unknown quirk {name!r}. {suggestion(name, known)}")
     return frozenset(given)
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path
 from neuronet.formats.hdf5 import SIGNATURE, read_hdf5, write_hdf5
-from neuronet.formats.nnw import check_revision, read_nnw, write_nnw
+from neuronet.formats.nnw import read_nnw, write_nnw
 from neuronet.formats.nnw.parser import NO_SIGNATURE, SIGNATURE_SIZE, has_signature
+from neuronet.formats.nnw.revisions import check_revision
 from neuronet.formats.snapshot import Snapshot
 from neuronet.formats.source import first_bytes
 from neuronet.library import NEW, quirk_names, quirks_of, require_revision
@@ -48,10 +49,9 @@ def write_model(path: FilePath, snapshot: Snapshot, revision: int | None = None,
 
 def _revised(snapshot: Snapshot, revision: int | None, path: FilePath) -> Snapshot:
     origin = snapshot.origin
-    if origin is None or revision in (None, origin.revision):
+    if origin is None or revision is None or revision == origin.revision:
         return snapshot
-    assert revision is not None
-    check_revision(snapshot, revision, str(path))
+    check_revision(snapshot.descriptions, revision, str(path))
     fixed = quirks_of(origin.revision or NEW) - snapshot.quirks
     return replace(snapshot, quirks=quirks_of(revision) - fixed, origin=replace(origin, revision=revision))
 

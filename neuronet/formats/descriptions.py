@@ -11,6 +11,7 @@ from typing import Any
 from neuronet.description import LayerDescription
 from neuronet.errors import NeuroNetError, as_names, require_type
 from neuronet.files import FilePath, as_path
+from neuronet.formats.source import MODEL_SUFFIXES
 from neuronet.formats.text import read_text
 
 Constants = dict[str, int | float | str]
@@ -47,7 +48,7 @@ def read_fields(path: FilePath, *, defines: Iterable[str] = ()) -> dict[str, Any
     for flag in flags:
         if not flag.isidentifier():
             raise NeuroNetError(f"A flag to define must be a name such as Study, not {short(flag)}.")
-    if file.suffix.lower() in (".nnw", ".h5"):
+    if file.suffix.lower() in MODEL_SUFFIXES:
         raise NeuroNetError(
             f"{file} is a saved model, not a file of descriptions. "
             "`--from` trains or tests it, `neuronet inspect` lists its layers, and Net.load reads it."

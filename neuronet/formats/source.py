@@ -9,6 +9,7 @@ from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, reading
 
 MOST_BYTES = 2**33
+MODEL_SUFFIXES = (".nnw", ".h5", ".hdf5")
 
 
 @contextmanager

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuronet import ops
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import Tensor, checked_size
+from neuronet.device.tensor import Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.basic import take

@@ -3,8 +3,9 @@
 import numpy as np
 
 from neuronet import ops
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription, Optimization
-from neuronet.device.tensor import Tensor, checked_size
+from neuronet.device.tensor import Tensor
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.basic import from_records, take
 from neuronet.layers.catalog import Source, builder, entries, require

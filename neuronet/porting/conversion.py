@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 
+from neuronet.arguments import checked_flag
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path
 from neuronet.formats import is_nnw, read_model, write_hdf5, write_nnw
+from neuronet.formats.source import MODEL_SUFFIXES
 from neuronet.library import quirk_names
 
 
@@ -23,9 +25,9 @@ def convert(
     """
     path, names = as_path(target, "The target"), quirk_names(fixes)
     suffix = path.suffix.lower()
-    if suffix not in (".nnw", ".h5", ".hdf5"):
+    if suffix not in MODEL_SUFFIXES:
         raise NeuroNetError(f"The name {path} does not tell which format to write. End it in .h5 or .nnw.")
-    if os.path.lexists(path) and not overwrite:
+    if not checked_flag("overwrite", overwrite) and os.path.lexists(path):
         raise NeuroNetError(f"{path} exists. Choose another name, or pass --overwrite (in Python, overwrite=True).")
     if suffix != ".nnw":
         write_hdf5(path, read_model(source, revision, names))

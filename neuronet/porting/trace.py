@@ -1,5 +1,6 @@
 """Recordings of a net's inputs and outputs: NumPy archives, and what tools/Trace.mq5 writes."""
 
+import io
 import re
 import struct
 import zipfile
@@ -106,7 +107,7 @@ def _from_script(file: BinaryIO) -> dict[str, Floats]:
 
 
 def _rows(file: BinaryIO) -> Iterator[tuple[str, Floats]]:
-    end = file.seek(0, 2)
+    end = file.seek(0, io.SEEK_END)
     _check_size(end)
     file.seek(len(SIGNATURE))
     for _ in range(MOST_ROWS):

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
 
-from neuronet.arguments import checked_amount
+from neuronet.arguments import checked_amount, checked_flag
 from neuronet.device.context import Context
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
 from neuronet.formats.nnw.defects import Effect, touching
-from neuronet.formats.nnw.parser import is_later_type
+from neuronet.formats.nnw.revisions import is_later_type
 from neuronet.formats.nnw.schema import Blueprint
 from neuronet.library import NEW, OLD, quirk_names
 from neuronet.net import Net
@@ -40,6 +40,7 @@ def verify(
     A value matches if |ours - recorded| <= tolerance * (1 + |recorded|).
     """
     stated, recorded, tolerance = quirk_names(fixes), read_trace(trace), checked_amount("tolerance", tolerance)
+    search = checked_flag("search", search)
 
     def replay(more: _Fixes = frozenset(), revision: int | None = revision) -> Replay:
         return Replay(Net.load(context, model, revision=revision, fixes=stated | more), recorded, tolerance)

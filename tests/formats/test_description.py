@@ -82,6 +82,7 @@ def test_type_wins_over_type_name():
         ({"type": 0}, "positive code"),
         ({"type": None}, "positive code"),
         ({"windowout": 3}, "Did you mean 'window_out'"),
+        ({"self": 3}, "no field 'self'"),
         ({"activation": "sofplus"}, "Did you mean 'SoftPlus'"),
         ({"activation": 7}, "Choose from: None, TANH"),
         ({"optimization": "adm"}, "Did you mean 'ADAM'"),

@@ -37,6 +37,8 @@ def test_convert_does_not_overwrite_unasked(tmp_path):
     (target := tmp_path / "a.h5").write_bytes(b"earlier")
     with pytest.raises(nn.NeuroNetError, match="--overwrite"):
         nn.convert(model("core/lstm"), target)
+    with pytest.raises(nn.NeuroNetError, match="must be True or False"):
+        nn.convert(model("core/lstm"), target, overwrite="False")
     assert target.read_bytes() == b"earlier"
     nn.convert(model("core/lstm"), target, overwrite=True)
     assert read_model(target).quirks == set(nn.QUIRKS)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import cache, partial
-from inspect import Signature, signature
+from inspect import signature
 
 from neuronet.description import Activation, Optimization
 from neuronet.formats.mqh.objects import Description, List
@@ -37,6 +37,7 @@ _PERIODS = {
     "PERIOD_MN1": (0xC001, 2592000),
 }
 _SECONDS = dict(_PERIODS.values())
+_signature = cache(signature)
 _ZERO, _WHOLE_ARRAY = integer(0), integer(-1)
 
 CONSTANTS: dict[str, Value] = {
@@ -175,8 +176,3 @@ def call(name: str, function: Function, arguments: list[Value]) -> Value:
     except TypeError:
         raise Refusal(f"{name} is given the wrong number of arguments.") from None
     return function(*arguments)
-
-
-@cache
-def _signature(function: Function) -> Signature:
-    return signature(function)

@@ -16,10 +16,11 @@ from neuronet.files import FilePath, replacing
 from neuronet.formats.nnw import attention, embedding, mgrflownet, remainder  # noqa: F401 (they register schemas)
 from neuronet.formats.nnw.defects import dependence
 from neuronet.formats.nnw.encoder import encode
-from neuronet.formats.nnw.parser import is_later_type, parse, rules_out_2024
+from neuronet.formats.nnw.parser import parse
 from neuronet.formats.nnw.promise import check_arithmetic, check_loadable
 from neuronet.formats.nnw.reading import paired, to_snapshot
-from neuronet.formats.nnw.records import Buffer, NetRecord
+from neuronet.formats.nnw.records import Buffer
+from neuronet.formats.nnw.revisions import check_revision, evident_revision
 from neuronet.formats.nnw.schema import Blueprint
 from neuronet.formats.nnw.writing import to_records
 from neuronet.formats.snapshot import Snapshot
@@ -35,9 +36,9 @@ def read_nnw(path: FilePath, revision: int | None = None) -> Snapshot:
 
 def read_stream(file: BinaryIO, source: str, revision: int | None = None) -> Snapshot:
     net = parse(file, source)
-    revision = revision or _evident_revision(net)
+    revision = revision or evident_revision(net)
     snapshot, blueprint = to_snapshot(net, revision or net.layout or NEW, source)
-    check_revision(snapshot, revision, source)
+    check_revision(snapshot.descriptions, revision, source)
     if revision is None and not (quirks_of(OLD) ^ quirks_of(NEW)) & dependence(blueprint).keys():
         revision = blueprint.revision
     snapshot.quirks, layout = quirks_of(revision or NEW), net.layout or blueprint.revision
@@ -46,20 +47,6 @@ def read_stream(file: BinaryIO, source: str, revision: int | None = None) -> Sna
         message = "%s has the GRUs of the articles' own code. They compute the same here, but Clear resets their state."
         logging.getLogger("neuronet").warning(message, source)
     return snapshot
-
-
-def _evident_revision(net: NetRecord) -> int | None:
-    if any(map(rules_out_2024, net.layers)):
-        return None if net.layout == OLD else NEW  # with the old layout, it is from between the two
-    return net.layout
-
-
-def check_revision(snapshot: Snapshot, revision: int | None, source: str) -> None:
-    for index, layer in enumerate(snapshot.descriptions):
-        if revision == OLD and is_later_type(layer.type):
-            raise NeuroNetError(
-                f"{source} is not of the {OLD} revision, which has no {layer.name} (layer {index}). Use revision {NEW}."
-            )
 
 
 def blueprint_of(snapshot: Snapshot, revision: int) -> Blueprint:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription, Optimization
-from neuronet.device.tensor import checked_size
 from neuronet.formats.nnw.grammar import MOST_PIECES
 from neuronet.formats.nnw.records import Record, RecordError
 from neuronet.formats.nnw.schema import (

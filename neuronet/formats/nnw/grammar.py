@@ -8,6 +8,7 @@ Elements carry no length, so one of an unknown type cannot be skipped.
 import struct
 from typing import NamedTuple
 
+from neuronet.description import Optimization
 from neuronet.type_codes import type_code
 
 HEADER = struct.Struct("<dddq")
@@ -123,5 +124,10 @@ def is_new_field(code: int, name: str) -> bool:
     return name == "variables" and code in _WITHOUT_VARIABLES
 
 
-def has_adam_moments(code: int) -> bool:
-    return Field("moments", "adam") in LAYOUTS[code]
+def own_optimization(code: int, stated: int) -> int:
+    """The optimiser whose buffers follow an element's own weights."""
+    return Optimization.ADAM if Field("moments", "adam") in LAYOUTS[code] else stated
+
+
+def moment_count(optimization: int) -> int:
+    return 1 if optimization == Optimization.SGD else 2

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from neuronet.description import Optimization
+from neuronet.arguments import MOST_LAYERS
 from neuronet.errors import NeuroNetError
 from neuronet.formats.nnw.grammar import (
     ARRAY_HEAD,
@@ -24,17 +24,19 @@ from neuronet.formats.nnw.grammar import (
     SCALARS,
     SETTINGS,
     is_new_field,
+    moment_count,
+    own_optimization,
 )
 from neuronet.formats.nnw.records import Buffer, NetRecord, Record, RecordError
+from neuronet.formats.nnw.revisions import rules_out_2024
 from neuronet.formats.snapshot import Floats
-from neuronet.library import MOST_LAYERS, NEW, OLD
+from neuronet.library import NEW, OLD
 from neuronet.type_codes import full_name, is_library_type, type_code, type_name
 
 _NET_START = struct.pack("<qi", MARKER, NET_TAG)
 _BUFFER_START = struct.pack("<qi", MARKER, BUFFER_TAG)
 _FIRST_ELEMENT = HEADER.size + 2 * ARRAY_HEAD.size
 _SMALLEST_ELEMENT = 2 * INT.size + SETTINGS.size + 3 * ARRAY_HEAD.size
-_LAST_OLD_TYPE, _LAST_OLD_ACTIVATION, _LAST_OLD_OPTIMIZATION = 0x7926, 2, 2
 _CUT = "The file is cut short or damaged: copy or save it again."
 
 SIGNATURE_SIZE = HEADER.size + len(_NET_START)
@@ -44,18 +46,6 @@ NO_SIGNATURE = f"there is no list of layers at byte {HEADER.size}"
 def has_signature(start: bytes) -> bool:
     """The format has no magic number, but the array of layers always starts the same way."""
     return start.startswith(_NET_START, HEADER.size)
-
-
-def is_later_type(code: int) -> bool:
-    return code > _LAST_OLD_TYPE
-
-
-def rules_out_2024(record: Record) -> bool:
-    return (
-        is_later_type(record.code)
-        or record.activation > _LAST_OLD_ACTIVATION
-        or record.optimization > _LAST_OLD_OPTIMIZATION
-    )
 
 
 def parse(file: BinaryIO, source: str) -> NetRecord:
@@ -154,7 +144,7 @@ class _Parser:
         return Buffer(count, fetch)
 
     def _moments(self, optimization: int) -> tuple[Buffer, ...]:
-        return tuple(self._buffer() for _ in range(1 if optimization == Optimization.SGD else 2))
+        return tuple(self._buffer() for _ in range(moment_count(optimization)))
 
     def _element(self, depth: int, expected: str | None = None) -> Record:
         start, self.elements = self.offset, self.elements + 1
@@ -189,7 +179,7 @@ class _Parser:
             case "buffer":
                 return self._buffer()
             case "moments" | "adam":
-                return self._moments(owner.optimization if kind == "moments" else Optimization.ADAM)
+                return self._moments(own_optimization(owner.code, owner.optimization))
             case "list":
                 count = self.array(LIST_TAG, "a list", _SMALLEST_ELEMENT, MOST_LISTED)
                 return [self._element(depth) for _ in range(count)]

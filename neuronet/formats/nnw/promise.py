@@ -4,8 +4,8 @@ import logging
 
 from neuronet.errors import NeuroNetError
 from neuronet.formats.nnw.defects import dependence
-from neuronet.formats.nnw.parser import rules_out_2024
 from neuronet.formats.nnw.records import NetRecord
+from neuronet.formats.nnw.revisions import rules_out_2024
 from neuronet.formats.nnw.schema import Blueprint
 from neuronet.formats.nnw.steflownet import DECODER
 from neuronet.formats.snapshot import Snapshot
@@ -35,9 +35,9 @@ def check_arithmetic(snapshot: Snapshot, blueprint: Blueprint, fixes: frozenset[
         raise NeuroNetError(
             f"{opening} it has quirks that the net lacks: {listed(lacking)}. {remedy}{patched * can_patch}"
         )
-    training, live = snapshot.settings.get("training"), target & places.keys() & {"live_norms", "norm_always"}
+    training, live = snapshot.settings.get("training"), sorted(target & places.keys() & {"live_norms", "norm_always"})
     if live and isinstance(training, dict) and training.get("freeze_statistics"):
-        raise NeuroNetError(f"{opening} it cannot freeze the statistics of {listed([*live])}. Unset freeze_statistics.")
+        raise NeuroNetError(f"{opening} it cannot freeze the statistics of {listed(live)}. Unset freeze_statistics.")
     norms = {path: part.layer.batch for path, part in blueprint.parts.items() if part.layer.name in _NORMS}
     # The Norm that takes the raw inputs has no epsilon.
     padded = [path for path, batch in norms.items() if batch > 1 and path != "1"]

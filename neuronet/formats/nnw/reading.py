@@ -9,7 +9,7 @@ import numpy as np
 from neuronet.description import LayerDescription, Optimization
 from neuronet.errors import NeuroNetError
 from neuronet.formats.nnw.core import describe_dense
-from neuronet.formats.nnw.grammar import has_adam_moments
+from neuronet.formats.nnw.grammar import own_optimization
 from neuronet.formats.nnw.records import Buffer, NetRecord, Record, RecordError
 from neuronet.formats.nnw.schema import SCHEMAS, Blueprint, Element, Loose, activation_of, described, member
 from neuronet.formats.nnw.steflownet import DECODER, ENCODER, neck_batch
@@ -114,7 +114,7 @@ def _read_element(element: Element, record: Record, snapshot: Snapshot) -> None:
         _read_outgoing(element.outgoing, record, snapshot)
     for name, store in element.fields.items():
         if isinstance(store, Weights):
-            optimization = Optimization.ADAM if has_adam_moments(record.code) else record.optimization
+            optimization = own_optimization(record.code, record.optimization)
             _read_weights(store, record, record.buffer(name), record.fields["moments"], optimization, snapshot)
         elif isinstance(store, Store):
             _expect(element, record, f"a {name} length of", len(record.buffer(name)), store.size)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import checked_size
 from neuronet.errors import NeuroNetError
 from neuronet.formats.nnw.grammar import MOST_ELEMENTS
 from neuronet.formats.nnw.records import Record, RecordError

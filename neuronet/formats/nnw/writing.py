@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from neuronet.description import Activation, Optimization
-from neuronet.formats.nnw.grammar import has_adam_moments
+from neuronet.formats.nnw.grammar import moment_count, own_optimization
 from neuronet.formats.nnw.records import Buffer, NetRecord, Record
 from neuronet.formats.nnw.schema import Blueprint, Element, Loose
 from neuronet.formats.nnw.stores import Store, Weights
@@ -35,7 +35,7 @@ class _Writer:
         training = self.snapshot.flags.get(element.path, owner_trains) if element.layers else owner_trains
         # TrainMode(true) would not reach such a part in MetaTrader, so it must not be left switched off.
         stays_on = not element.reached and not self.layer_trains
-        ones, size = Buffer.filled(element.size, 1.0), element.size
+        ones = Buffer.filled(element.size, 1.0)
         record = Record(
             offset=0,
             code=element.code,
@@ -46,7 +46,7 @@ class _Writer:
             training=training or stays_on,
             output=self._buffer(element.output) if element.output else ones,
             previous_output=ones,
-            gradient=Buffer.filled(size, 0.0),
+            gradient=Buffer.filled(element.size, 0.0),
         )
         if weights := element.outgoing:
             record.outgoing = self._buffer(weights)
@@ -56,8 +56,7 @@ class _Writer:
         for name, value in element.fields.items():
             record.fields[name] = self._field(value, training)
             if isinstance(value, Weights):
-                optimization = Optimization.ADAM if has_adam_moments(element.code) else element.optimization
-                record.fields["moments"] = self._moments(value, optimization)
+                record.fields["moments"] = self._moments(value, own_optimization(element.code, element.optimization))
         return record
 
     def _field(self, value: object, training: bool) -> object:
@@ -77,7 +76,7 @@ class _Writer:
 
     def _moments(self, store: Weights, optimization: int) -> tuple[Buffer, ...]:
         """Zeros where the library would go on with another optimiser than the one that made them."""
-        count = 1 if optimization == Optimization.SGD else 2
+        count = moment_count(optimization)
 
         def moment(index: int) -> Floats:
             found = {path: self.snapshot.moments.get(path, ()) for path in store.places()}

@@ -106,6 +106,7 @@ def test_a_bad_file_is_refused_with_its_cause(text, cause, tmp_path):
         (None, (), "must be a path"),
         ("absent.mqh", (), "Cannot read absent.mqh"),
         ("RAFTEnc.nnw", (), "is a saved model"),
+        ("encoder.HDF5", (), "is a saved model"),
         (SAMPLES, (), "is not a file"),
         ("T.mqh", 3, "must be a list of names"),
         ("T.mqh", ["A\n#include"], "must be a name"),
