@@ -10,12 +10,12 @@ import pytest
 import neuronet as nn
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.trading.recipe import Recipe
-from tests.engine.test_fixtures import FIXTURES
+from tests.fixtures import model
 from tests.formats.mqh.support import SAMPLES
 
 WRONG = (None, True, "abc", -1.5, [None], {"a": 1}, b"x", object())
 LAYERS = [{"type": "BaseOCL", "count": 4}, {"type": "BaseOCL", "count": 2}]
-X, Y, MODEL = np.ones(4), np.ones(2), FIXTURES / "core" / "lstm.nnw"
+X, Y, MODEL = np.ones(4), np.ones(2), model("core/lstm")
 BARS = synthetic_bars(600, 0)
 TERMS = nn.terms_for(BARS, symbol="EURUSD")
 

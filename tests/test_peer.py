@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from neuronet import LayerDescription
+from tests.reference import QUICK_COMPILE
 from tests.reference.oracle import Oracle
 from tests.reference.peer import arrays, ops, workloads
 from tests.reference.peer.layers import apply_net
 from tests.reference.peer.net import Net
 from tests.reference.peer.options import Options, best
 from tests.reference.peer.passes import Pass
-from tests.test_reference import JaxOracle
 from tools import nets
 from tools.workloads import build_net
 
@@ -56,7 +56,7 @@ SUBJECTS = {
 
 def quickly(function, *arguments):
     # YNNPACK fails on the GPU forms' fused sums, so it gets products alone, as in the CPU's forms.
-    flags = dict(JaxOracle.QUICK_COMPILE) | Options(ynn=True).compiler_flags()
+    flags = QUICK_COMPILE | Options(ynn=True).compiler_flags()
     return jax.jit(function, compiler_options=flags)(*arguments)
 
 

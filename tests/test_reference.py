@@ -1,8 +1,7 @@
 """The oracle judges the engine, so it is itself checked: against the fixtures, differences and worked examples."""
 
-import json
 from copy import deepcopy
-from pathlib import Path
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,36 +10,16 @@ import pytest
 
 from neuronet.description import LayerDescription
 from neuronet.formats import read_nnw
+from neuronet.library import quirks_of
+from tests import fixtures
+from tests.engine.cases import assert_close
+from tests.fixtures import binding_steps, facts, model, trace
+from tests.reference import QUICK_COMPILE
 from tests.reference.oracle import Oracle
 
-FIXTURES = Path(__file__).parent / "fixtures"
-QUIRKS = frozenset(
-    {
-        "cached_params",
-        "concat",
-        "decoder_width",
-        "element_mult",
-        "encoder_skip",
-        "eval_noise",
-        "gru2d_size",
-        "live_norms",
-        "lstm",
-        "mh_conv",
-        "norm_start",
-        "normalize",
-        "ones_state",
-        "sanitize",
-        "ssam_load",
-        "st_gates",
-        "stack_layout",
-        "stfs_offset",
-    }
-)
-CASES = sorted(
-    f"{family}/{file.stem}"
-    for family in ("agent", "core", "flow", "spiking")
-    for file in (FIXTURES / family).glob("*.json")
-)
+QUIRKS = quirks_of(2026)
+CASES = [case for case in fixtures.CASES if facts(case)["revision"] == 2026]
+assert_matches = partial(assert_close, tolerance=3e-6)
 SMOOTH_CASES = [
     "agent/cross_dmh_attention",
     "agent/mamba4cast",
@@ -59,28 +38,18 @@ SMOOTH_CASES = [
 class JaxOracle(Oracle):
     """The same formulas under an independent differentiation."""
 
-    # The nets are tiny, so compiling is the whole cost.
-    QUICK_COMPILE = (
-        ("xla_backend_optimization_level", 0),
-        ("xla_cpu_use_fusion_emitters", False),
-        ("xla_disable_hlo_passes", "algsimp,cse,reshape-mover,constant_folding"),
-    )
-
     def _differentiate(self, objective, variables):
         gradient = jax.grad(lambda traced: objective(traced, jnp, jax.lax.stop_gradient))
         with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            return jax.device_get(jax.jit(gradient, compiler_options=dict(self.QUICK_COMPILE))(variables))
+            return jax.device_get(jax.jit(gradient, compiler_options=QUICK_COMPILE)(variables))
 
 
 def load(case, kind=Oracle, **settings):
     """The case's arrays, and an oracle that computes as the library does unless `settings` say otherwise."""
-    snapshot = read_nnw(FIXTURES / f"{case}.nnw")
-    fixes = json.loads((FIXTURES / f"{case}.json").read_text())["fixes"]
-    with np.load(FIXTURES / f"{case}.npz") as archive:
-        recorded = dict(archive)
+    snapshot, fixes = read_nnw(model(case)), facts(case)["fixes"]
     library = {"quirks": QUIRKS - set(fixes), "flags": snapshot.flags, "epsilon": 0, "loaded": True}
     library |= {"state": snapshot.states.get(1), "neck_batches": snapshot.settings.get("neck_batches")}
-    return recorded, kind(snapshot.descriptions, snapshot.arrays, **library | settings)
+    return trace(case), kind(snapshot.descriptions, snapshot.arrays, **library | settings)
 
 
 def second_input(recorded, step):
@@ -97,18 +66,10 @@ def replay(oracle, recorded, step):
     return oracle.forward(recorded["inputs"][step], second_input(recorded, step), noise_input(oracle, recorded, step))
 
 
-def assert_matches(actual, expected):
-    if np.isin(expected, (-1, 0, 1)).all():
-        np.testing.assert_array_equal(actual, expected)
-    else:
-        np.testing.assert_allclose(actual, expected, rtol=3e-6, atol=3e-6, equal_nan=False)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_fixture_is_reproduced(case):
     recorded, oracle = load(case)
-    # After its first step, a training case has followed the library's faulty gradients.
-    steps = range(1 if "targets" in recorded else len(recorded["inputs"]))
+    steps = range(binding_steps(recorded))
     for step in steps:
         for index, output in enumerate(replay(oracle, recorded, step)[1:], 1):
             assert_matches(output[0], recorded[f"layer_{index}"][step])

@@ -5,7 +5,7 @@ import pytest
 
 import neuronet as nn
 from tests.engine.cases import CASES, assert_close, bars, layer, net_of, randomise
-from tests.engine.test_fixtures import FIXTURES
+from tests.fixtures import trace
 from tests.manual import run_examples
 
 BY_HAND = net_of(15, layer(0x9001, count=3, window=5, window_out=7))
@@ -238,7 +238,7 @@ HELPERS = {
 
 @pytest.mark.parametrize("name", HELPERS)
 def test_the_named_operations_match_the_librarys(each_ctx, name):
-    recorded = np.load(FIXTURES / "core/ops/helper_ops.npz")
+    recorded = trace("core/ops/helper_ops")
     net = net_with(each_ctx, Applies(HELPERS[name]), 96, dialect="mql5")
     y = net.feedForward(np.concatenate([recorded[each] for each in ("a", "b", "c", "gate")]))
     # The recording filled its buffers with -7 first; the library's layers fill theirs with 1.
@@ -246,7 +246,7 @@ def test_the_named_operations_match_the_librarys(each_ctx, name):
 
 
 def test_the_librarys_soft_update_matches_its_recording(each_ctx):
-    recorded, descriptions = np.load(FIXTURES / "core/ops/helper_ops.npz"), net_of(24, layer("BaseOCL", count=1))
+    recorded, descriptions = trace("core/ops/helper_ops"), net_of(24, layer("BaseOCL", count=1))
     own, other = (nn.Net(each_ctx, descriptions, training=nn.Training.library()) for _ in range(2))
     own.set_arrays({"1/weight": recorded["a"][None]})
     other.set_arrays({"1/weight": recorded["b"][None]})

@@ -5,7 +5,7 @@ import pytest
 
 import neuronet as nn
 from tests.engine.cases import CASES, layer, net_of
-from tests.engine.test_fixtures import FIXTURES
+from tests.fixtures import model
 
 
 @pytest.mark.parametrize(
@@ -112,9 +112,9 @@ def test_bad_calls(ctx, call, message):
         (lambda ctx: nn.Net(ctx, CASES["gru"], dialect="mql4"), "Unknown dialect"),
         (lambda ctx: nn.Net(ctx, CASES["gru"], dialect="mql5", fixes=["element_mul"]), "Did you mean 'element_mult'"),
         (lambda ctx: nn.Net(ctx, CASES["gru"]).WeightsUpdate(nn.Net(ctx, CASES["spike"]), 0.5), "same layers"),
-        (lambda ctx: nn.Net.load(ctx, FIXTURES / "flow/raft.nnw", revision=2024), "not of the 2024 revision"),
+        (lambda ctx: nn.Net.load(ctx, model("flow/raft"), revision=2024), "not of the 2024 revision"),
         (
-            lambda ctx: nn.Net.load(ctx, FIXTURES / "flow/ste_flownet.nnw", fixes=["decoder_width"]),
+            lambda ctx: nn.Net.load(ctx, model("flow/ste_flownet"), fixes=["decoder_width"]),
             "Fixing decoder_width",
         ),
         (lambda ctx: nn.Training(rate=float("nan")), "rate must be a finite number"),

@@ -1,25 +1,17 @@
 """Ported nets reproduce what the original kernels recorded."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import neuronet as nn
 from neuronet.formats import read_nnw
 from tests.engine.cases import assert_close
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-CASES = sorted(f"{path.parent.name}/{path.stem}" for path in FIXTURES.glob("*/*.npz"))
+from tests.fixtures import CASES, binding_steps, facts, model, trace
 
 
 def load(ctx, case, **options):
-    with np.load(FIXTURES / f"{case}.npz") as archive:
-        recorded = dict(archive)
-    facts = json.loads((FIXTURES / f"{case}.json").read_text())
-    options |= {"fixes": facts["fixes"], "revision": facts.get("revision", 2026)}
-    return nn.Net.load(ctx, FIXTURES / f"{case}.nnw", **options), recorded
+    library = {name: facts(case)[name] for name in ("fixes", "revision")}
+    return nn.Net.load(ctx, model(case), **library, **options), trace(case)
 
 
 def own_spike(net, index):
@@ -28,11 +20,6 @@ def own_spike(net, index):
         path for path, part in net.layers.walk() if isinstance(part, nn.Spike) and f"{path}/".startswith(f"{index}/")
     ]
     return f"{index}/spike" if f"{index}/spike" in spikes else [path for path in spikes if "/sides/" not in path][-1]
-
-
-def binding_steps(recorded):
-    """After its first step, a training case has followed the library's faulty gradients."""
-    return 1 if "targets" in recorded else len(recorded["inputs"])
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -96,7 +83,7 @@ def test_dense_training_matches_in_full(each_ctx, interface):
                     net.GetLayerGradient(index), recorded[f"grad_{index}"][step], f"{step=} {index=}"
                 )
             assert net.recentAverageError == pytest.approx(recorded["recent_average_error"][step], rel=1e-5)
-    ours, theirs = net.snapshot(), read_nnw(FIXTURES / "core/train_dense_adam.after.nnw")
+    ours, theirs = net.snapshot(), read_nnw(model("core/train_dense_adam.after"))
     assert ours.counters["updates"] == theirs.counters["updates"]
     assert net.recentAverageError == pytest.approx(theirs.counters["average_error"], rel=1e-5)
     for path, array in theirs.arrays.items():

@@ -5,7 +5,7 @@ import pytest
 
 import neuronet as nn
 from tests.engine.cases import layer, net_of
-from tests.engine.test_fixtures import FIXTURES
+from tests.fixtures import model, trace
 
 # Every kind of thing that a net keeps: statistics, noise, membranes, hidden states, stacks, masks, both optimisers.
 EVERYTHING = net_of(
@@ -70,7 +70,7 @@ def test_restore_goes_back(ctx):
 
 
 def test_a_ported_net_keeps_its_quirks_and_state_in_hdf5(ctx, tmp_path):
-    recorded, net = np.load(FIXTURES / "flow/raft.npz"), nn.Net.load(ctx, FIXTURES / "flow/raft.nnw")
+    recorded, net = trace("flow/raft"), nn.Net.load(ctx, model("flow/raft"))
     net.run(recorded["inputs"][:5])
     net.save(tmp_path / "raft.h5")
     loaded = nn.Net.load(ctx, tmp_path / "raft.h5")
@@ -79,9 +79,9 @@ def test_a_ported_net_keeps_its_quirks_and_state_in_hdf5(ctx, tmp_path):
 
 
 def test_fixing_live_norms_freezes_them(ctx):
-    xs = np.load(FIXTURES / "flow/raft.npz")["inputs"]
+    xs = trace("flow/raft")["inputs"]
     for fixes, moves in (([], True), (["live_norms"], False), (nn.QUIRKS, False)):
-        net = nn.Net.load(ctx, FIXTURES / "flow/raft.nnw", fixes=fixes)
+        net = nn.Net.load(ctx, model("flow/raft"), fixes=fixes)
         before = net.arrays()["1/update_gru/norm/mean"]
         net.run(xs)
         assert (net.arrays()["1/update_gru/norm/mean"] != before).any() == moves

@@ -8,7 +8,7 @@ import pytest
 from neuronet.description import LayerDescription
 from neuronet.errors import NeuroNetError
 from neuronet.formats import Snapshot, is_nnw, read_hdf5, read_model, read_nnw, write_hdf5
-from tests.formats.support import model
+from tests.fixtures import model
 
 
 def example():

@@ -1,16 +1,16 @@
-"""What sound .nnw files are read as."""
+"""What sound .nnw files are read as. That their arrays give the recorded outputs is in test_reference.py."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from neuronet.description import Activation, LayerDescription, Optimization
 from neuronet.formats import read_nnw
 from neuronet.formats.nnw.grammar import LAYOUTS
-from tests.formats.support import CASES, FIXTURES, children, encode, load, model, records, trace
+from tests.fixtures import CASES, facts, model, trace
+from tests.formats.support import children, encode, load, records
 
 USED_FIELDS = {
     "BaseOCL": "count activation",
@@ -63,8 +63,7 @@ USED_FIELDS = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_descriptions_match_those_the_model_was_made_from(case):
-    made_from = json.loads((FIXTURES / f"{case}.json").read_text())["layers"]
-    for found, fields in zip(read_nnw(model(case)).descriptions, made_from, strict=True):
+    for found, fields in zip(read_nnw(model(case)).descriptions, facts(case)["layers"], strict=True):
         if found.name == "SpikeResNeXtResidual" and len({*fields["windows"]}) == len({*fields["units"]}) == 1:
             fields |= {"windows": [fields["windows"][0] * fields["units"][0]] * 2, "units": [1, 1]}
         expected = LayerDescription.of(fields)
@@ -92,50 +91,11 @@ def test_arrays_are_ready_for_a_device(case):
     assert bool(snapshot.settings) == (case == "flow/ste_flownet_batch0")
 
 
-def test_dense_weights_and_norm_statistics_give_the_recorded_outputs():
-    snapshot, outputs = read_nnw(model("core/batchnorm_eval")), trace("core/batchnorm_eval")
-    a = snapshot.arrays
-    z = outputs["layer_1"] @ a["2/weight"].T + a["2/bias"]
-    assert_allclose(np.maximum(z, 0.01 * z), outputs["layer_2"], atol=1e-5)
-    y = np.tanh(a["3/gamma"] * (outputs["layer_2"] - a["3/mean"]) / np.sqrt(a["3/variance"]) + a["3/beta"])
-    assert_allclose(y, outputs["layer_3"], atol=1e-5)
-    assert a["3/count"].tolist() == [8]
-    # Layer 2 is marked SGD, but its weights are trained by the optimiser of the layer that holds them.
+def test_a_loaded_norm_has_seen_its_batch_and_a_dense_layer_has_its_holders_optimiser():
+    snapshot = read_nnw(model("core/batchnorm_eval"))
+    assert snapshot.arrays["3/count"].tolist() == [8]
+    assert facts("core/batchnorm_eval")["layers"][2]["optimization"] == Optimization.SGD
     assert snapshot.descriptions[2].optimization is Optimization.ADAM
-
-
-def test_conv_weights_give_the_recorded_outputs():
-    a, outputs = read_nnw(model("core/conv_variables")).arrays, trace("core/conv_variables")
-    z = np.einsum("svuw,vfw->svuf", outputs["layer_1"].reshape(-1, 3, 5, 3), a["2/weight"]) + a["2/bias"][:, None]
-    assert_allclose(np.tanh(z).reshape(len(z), -1), outputs["layer_2"], atol=1e-5)
-
-
-def test_multi_windows_weights_give_the_recorded_outputs():
-    a, outputs = read_nnw(model("spiking/multi_windows_conv")).arrays, trace("spiking/multi_windows_conv")
-    x = outputs["inputs"].reshape(-1, 6)
-    pieces = [x[:, cut] @ a["1/weight"][:, cut].T for cut in (slice(0, 2), slice(2, 5), slice(5, 6))]
-    assert_allclose((np.stack(pieces, 1) + a["1/bias"]).ravel(), outputs["layer_1"].ravel(), atol=1e-5)
-
-
-def test_bottleneck_stages_give_the_recorded_membrane():
-    a, outputs = read_nnw(model("spiking/bottleneck")).arrays, trace("spiking/bottleneck")
-
-    def linear(x, stage):
-        return x @ a[f"1/stages/{stage}/conv/weight"][0].T + a[f"1/stages/{stage}/conv/bias"][0]
-
-    def fire(z, stage):
-        p = {key.removeprefix(f"1/stages/{stage}/"): value for key, value in a.items()}
-        normal = (np.logaddexp(0, z).ravel() - p["norm/mean"]) / np.sqrt(p["norm/variance"])
-        u = p["spike/gate/cache"] * (p["norm/gamma"] * normal + p["norm/beta"])
-        spikes = np.sign(u) * (abs(u) >= p["spike/threshold/cache"])
-        return spikes.reshape(6, -1), u - spikes * p["spike/threshold/cache"]
-
-    x, _ = fire(linear(outputs["inputs"][0].reshape(6, 4), 0), 0)
-    grouped = np.einsum("tgj,fgj->tgf", x.reshape(6, 3, 2), a["1/stages/1/conv/weight"].reshape(2, 3, 2))
-    x, _ = fire(grouped + a["1/stages/1/conv/bias"], 1)
-    x, _ = fire(linear(x, 2), 2)
-    _, membrane = fire(linear(x.T, 3).T, 3)
-    assert_allclose(membrane, outputs["membrane_1"][0], atol=1e-5)
 
 
 def test_raft_paths():

@@ -15,7 +15,8 @@ from neuronet.formats import read_nnw, source
 from neuronet.formats.nnw import parser
 from neuronet.formats.nnw.grammar import LAYOUTS
 from neuronet.type_codes import type_code
-from tests.formats.support import CASES, encode, load, model, records
+from tests.fixtures import CASES, model
+from tests.formats.support import encode, load, records
 
 
 def patched(case, offset, value):

@@ -2,24 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from neuronet.formats import read_nnw
-from tests.formats.support import children, encode, load, model, records, trace
+from tests.fixtures import model
+from tests.formats.support import children, encode, load, records
 
 ATTENTION = "query key value key_bias value_bias content position pooling out"
-
-
-def linear(arrays, path, x):
-    return x @ arrays[f"{path}/weight"][0].T + arrays[f"{path}/bias"][0]
-
-
-def softmax(z):
-    return np.exp(z) / np.exp(z).sum(-1, keepdims=True)
-
-
-def sigmoid(z):
-    return 1 / (1 + np.exp(-z))
 
 
 @pytest.mark.parametrize(
@@ -72,22 +61,6 @@ def test_paths(case, expected):
     assert {path: children(snapshot, path) for path in expected} == {p: {*v.split()} for p, v in expected.items()}
 
 
-def test_concatenate_weights_give_the_recorded_outputs():
-    a, outputs = read_nnw(model("core/concat_softmax")).arrays, trace("core/concat_softmax")
-    z = np.hstack([outputs["inputs"], outputs["inputs2"]]) @ a["1/weight"].T + a["1/bias"]
-    assert_allclose(np.maximum(z, 0.01 * z), outputs["layer_1"], atol=1e-5)
-
-
-def test_lstm_weights_and_state_give_the_recorded_output():
-    snapshot, outputs = read_nnw(model("core/lstm")), trace("core/lstm")
-    joined = np.hstack([snapshot.states[1]["1/h"][0], outputs["inputs"][0].reshape(2, 8)])
-    z = joined @ snapshot.arrays["1/weight"].T + snapshot.arrays["1/bias"]
-    # The library's gates start one row apart, not H rows.
-    _, keep, show, candidate = (z[:, gate : gate + 8] for gate in range(4))
-    h = sigmoid(show) * np.tanh(sigmoid(keep) * np.tanh(candidate))
-    assert_allclose(h.ravel(), outputs["layer_1"][0], atol=1e-5)
-
-
 @pytest.mark.parametrize("optimization", [0, 1, 2, 3])
 def test_an_lstm_is_read_from_the_start_and_always_has_adams_moments(optimization):
     net = records("core/lstm")
@@ -130,24 +103,6 @@ def test_the_previous_flow_is_the_last_modules_output():
     }
 
 
-def test_self_attention_weights_give_the_recorded_output():
-    a, outputs = read_nnw(model("agent/self_attention")).arrays, trace("agent/self_attention")
-    x = outputs["inputs"][0].reshape(3, 5).astype(np.float64)
-    q, k = (z * sigmoid(1.702 * z) for z in (linear(a, "1/query", x), linear(a, "1/key", x)))
-    bk, bv = (linear(a, f"1/{n}/1", np.tanh(linear(a, f"1/{n}/0", x @ x.T))) for n in ("key_bias", "value_bias"))
-    q, k, bk, v, gc, gp = (
-        z.reshape(3, 2, 4)
-        for z in (q, k, bk, linear(a, "1/value", x) + bv, a["1/content/weight"], a["1/position/weight"])
-    )
-    scores = np.einsum("uhd,mhd->uhm", q + gc, k) + np.einsum("uhd,mhd->uhm", q + gp, bk) + (k * bk).sum(-1).T
-    heads = np.einsum("uhm,mhd->uhd", softmax(scores / 2), v)
-    gate = softmax(linear(a, "1/pooling/scores", np.tanh(linear(a, "1/pooling/hidden", heads.reshape(3, 8)))))
-    z = linear(a, "1/out/0", np.einsum("uh,uhd->ud", gate, heads))
-    y = x + linear(a, "1/out/1", np.maximum(z, 0.01 * z))
-    y = (y - y.mean(1, keepdims=True)) / np.maximum(y.var(1, ddof=1, keepdims=True), 1)
-    assert_allclose(y.ravel(), outputs["layer_1"][0], atol=1e-5)
-
-
 def test_a_learned_vector_is_its_weight_plus_its_bias():
     net = records("agent/self_attention")
     one = net.layers[1].children("content")[0]
@@ -163,11 +118,3 @@ def test_a_cross_attention_can_be_a_layer_of_its_own():
     net.layers[1] = net.layers[1].children("blocks")[1]
     layer = load(encode(net)).descriptions[1]
     assert (layer.windows, layer.units, layer.step, layer.window_out) == ((4, 6), (3, 5), 2, 3)
-
-
-def test_grouped_weights_give_the_recorded_output():
-    a, outputs = read_nnw(model("agent/mh_conv")).arrays, trace("agent/mh_conv")
-    x, y = outputs["inputs"][0].reshape(2, 19), outputs["layer_1"][0].reshape(2, 3, 11)
-    terms = np.einsum("zoj,zj->zo", a["1/weight"][:, :6], x[:, :5]) + a["1/bias"][:, :6]
-    # The library keeps a running sum over the outputs of a group.
-    assert_allclose(terms.cumsum(1), y[:, 0, :6], atol=1e-5)

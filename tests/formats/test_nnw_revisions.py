@@ -9,7 +9,8 @@ import neuronet as nn
 from neuronet.formats import read_model
 from neuronet.library import QUIRKS_2024
 from neuronet.type_codes import type_code
-from tests.formats.support import encode, load, model, records, trace
+from tests.fixtures import model, trace
+from tests.formats.support import encode, load, records
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from neuronet.formats.nnw.parser import parse
 from neuronet.formats.nnw.writing import to_records
 from neuronet.library import QUIRKS_2024
 from tests.engine.cases import STE, WITH_QUIRKS, bars, layer, net_of, randomise
-from tests.formats.support import CASES, encode, facts, load, model, records
+from tests.fixtures import CASES, facts, model
+from tests.formats.support import encode, load, records
 
 SAVABLE = [case for case in WITH_QUIRKS if case != "ste_encoder_and_decoder"]
 

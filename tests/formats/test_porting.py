@@ -15,7 +15,8 @@ from neuronet.formats.nnw.defects import Effect
 from neuronet.library import QUIRKS_2024
 from tests.command import neuronet
 from tests.engine.cases import layer
-from tests.formats.support import CASES, FIXTURES, encode, model, records
+from tests.fixtures import CASES, model
+from tests.formats.support import encode, records
 from tests.manual import ROOT, run_examples
 
 
@@ -117,7 +118,7 @@ def test_a_model_with_layers_that_the_library_lacks_is_listed(tmp_path):
 def test_the_guides_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(model("flow/raft"), "RAFTEnc.nnw")
-    shutil.copy(FIXTURES / "flow/raft.npz", "RAFTEnc.trace")
+    shutil.copy(model("flow/raft").with_suffix(".npz"), "RAFTEnc.trace")
     assert run_examples("docs/porting.md")["verdict"]
     assert read_model("RAFTEnc-tuned.nnw").counters["updates"] > 0
 

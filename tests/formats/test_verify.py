@@ -9,7 +9,7 @@ import pytest
 import neuronet as nn
 from neuronet.formats import read_model, write_model
 from neuronet.porting import trace as traces
-from tests.formats.support import CASES, facts, model, trace
+from tests.fixtures import CASES, facts, model, trace
 
 
 def verify(ctx, case, path=None, recording=None, **options):

@@ -1,1 +1,8 @@
-"""The engine's mathematics a second time: a float64 oracle for correctness, and a float32 peer for speed."""
+"""The engine's mathematics again: a float64 oracle for correctness, and float32 peers for speed."""
+
+# XLA's options for tests. Their nets are tiny, so compiling is the whole cost.
+QUICK_COMPILE = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_disable_hlo_passes": "algsimp,cse,reshape-mover,constant_folding",
+}

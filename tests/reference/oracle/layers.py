@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuronet.description import LayerDescription
-from tests.reference import agent, embedding, flow, recurrent, spiking
-from tests.reference.step import NONE, Step, flat, transpose
+from tests.reference.oracle import agent, embedding, flow, recurrent, spiking
+from tests.reference.oracle.step import NONE, Step, flat, transpose
 
 EMBEDDINGS = ("TSPositionEncoder", "Mamba4CastEmbeding")
 # The layers that read the second input as values, not as times, and so give it a gradient.

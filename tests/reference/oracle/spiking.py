@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reference.step import NONE, SIGMOID, SOFTPLUS, TANH, flat, transpose
+from tests.reference.oracle.step import NONE, SIGMOID, SOFTPLUS, TANH, flat, transpose
 
 # Loading leaves the library's attention result in the buffer of a placeholder, which holds this many values.
 LOADED_ALONE, LOADED_IN_BLOCK = 27, 9

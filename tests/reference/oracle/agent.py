@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reference.step import GELU, LRELU, NONE, TANH, transpose
+from tests.reference.oracle.step import GELU, LRELU, NONE, TANH, transpose
 
 
 def two_lins(step, path, x, activation):

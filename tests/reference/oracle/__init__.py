@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from neuronet.description import LayerDescription
-from tests.reference import autodiff
-from tests.reference.layers import EMBEDDINGS, READ_SECOND, apply_net, position_code
-from tests.reference.step import Settings, Step
+from tests.reference.oracle import autodiff
+from tests.reference.oracle.layers import EMBEDDINGS, READ_SECOND, apply_net, position_code
+from tests.reference.oracle.step import Settings, Step
 
 TRAINABLE = ("weight", "bias", "gamma", "beta")
 

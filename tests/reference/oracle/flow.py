@@ -1,7 +1,7 @@
 """The oracle's flow networks. `shapes` holds the (units, channels) of each stage's output."""
 
-from tests.reference.recurrent import conv_gru, fgd, multi_scale_correlation, st_conv_gru, stack_correlation
-from tests.reference.spiking import block, bottleneck, mix_channels, residual
+from tests.reference.oracle.recurrent import conv_gru, fgd, multi_scale_correlation, st_conv_gru, stack_correlation
+from tests.reference.oracle.spiking import block, bottleneck, mix_channels, residual
 
 EV_NECK_GROUPS = 8
 

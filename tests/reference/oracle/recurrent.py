@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reference.step import NONE, SIGMOID, TANH, flat, transpose
+from tests.reference.oracle.step import NONE, SIGMOID, TANH, flat, transpose
 
 # Correlation
 

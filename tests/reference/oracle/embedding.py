@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.reference.step import TANH
+from tests.reference.oracle.step import TANH
 
 
 def concat_diff(step, x, lag):
