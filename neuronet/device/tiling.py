@@ -100,7 +100,7 @@ def _merged(op: Op) -> Op:
             strides = operands[name].strides
             operands[name] = replace(operands[name], strides={**strides, "k": strides["s"], "s": strides["s"] * chunk})
         return replace(op, operands=operands, options=op.options | {"depth": chunk, "chunk": 1})
-    if rows == 1 and chunk == 1 and operands["b"].strides["s"] == 0:
+    if samples > 1 and rows == 1 and chunk == 1 and operands["b"].strides["s"] == 0:
         operands = {n: replace(o, strides={**o.strides, "r": o.strides["s"], "s": 0}) for n, o in operands.items()}
         return replace(op, size=(1, groups, samples, columns), operands=operands)
     return op
