@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from neuronet.arguments import checked_size
 from neuronet.errors import NeuroNetError
 
 Shape = tuple[int, ...]
@@ -17,7 +18,6 @@ Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
 PADDING = 16  # storages are whole vectors on every device
-MOST_VALUES = 2**28
 
 
 class Axes(Enum):
@@ -30,12 +30,6 @@ class Axes(Enum):
 
 def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
-
-
-def checked_size(size: int) -> int:
-    if size > MOST_VALUES:
-        raise NeuroNetError(f"It needs an array of {size:,} values, and the limit is {MOST_VALUES:,}")
-    return size
 
 
 class Storage:

@@ -7,8 +7,9 @@ from math import prod
 import numpy as np
 
 from neuronet import ops
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription
-from neuronet.device.tensor import Integers, Shape, Tensor, checked_size
+from neuronet.device.tensor import Integers, Shape, Tensor
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.catalog import Source, builder, require
 from neuronet.ops.tape import current

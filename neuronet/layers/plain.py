@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuronet import ops
+from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription
 from neuronet.device.table import Distribution, Function
-from neuronet.device.tensor import Floats, Tensor, checked_size
+from neuronet.device.tensor import Floats, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers.base import Layer, Setup
 from neuronet.layers.basic import Dense, take
