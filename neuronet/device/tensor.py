@@ -15,6 +15,7 @@ from neuronet.errors import NeuroNetError
 
 Shape = tuple[int, ...]
 Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 PADDING = 16  # storages are whole vectors on every device
