@@ -30,4 +30,5 @@
 #else
 #define attend(op, box, at)  // never recorded
 #endif
+#include "extras.cl"
 #include "drivers.cl"

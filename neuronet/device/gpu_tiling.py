@@ -19,6 +19,10 @@ _MOST_SLICES = 64
 
 def cut(op: Op, variant: Variant) -> Cut:
     """Of any operation but a product."""
+    if op.effort:
+        item = (1, 1, 1, variant.vector if op.effort.vectors else 1)
+        slices = _power_of_two(min(2 * op.effort.slices - 1, variant.lanes))
+        return Cut(_filled(pieces(op.size, item), variant.lanes // slices, item), item, slices, op.effort.inner)
     if op.operation in _NEURONS:
         return _neuron_cut(op, variant)
     item, lanes = _item(op, variant), variant.lanes

@@ -48,6 +48,8 @@ class Job:
 
 def work_of(op: Op) -> int:
     """For one element, in multiplications of a product."""
+    if op.effort:
+        return op.effort.work
     option = op.options.get
     if op.operation is table.PRODUCT:
         return int(op.options["depth"] * op.options["chunk"])

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from neuronet.device.arena import Arena
 from neuronet.device.context import Buffer, Context
 from neuronet.device.drivers import Launch, Loop
 from neuronet.device.encoding import Tables
-from neuronet.device.table import MOST_BARS, SLOTS, Foreign, Step
+from neuronet.device.table import MOST_BARS, SLOTS, Foreign, Op, Step
 from neuronet.device.tensor import Floats, Storage, Tensor
 
 _SHARE_BESIDE_SCANS = 0.75  # of a GPU's groups, so that the scans of other blocks find room
@@ -50,7 +51,10 @@ class Plan:
     ) -> None:
         self.context, self.bars, driver = context, bars, context.driver
         # The plain driver keeps to the general bodies, so that it checks the others.
-        variant = self._variant = context.variant.for_samples(2 if driver == "plain" else bars * streams)
+        variant = context.variant.for_samples(2 if driver == "plain" else bars * streams)
+        if any(isinstance(step, Op) and step.effort for step in steps):  # one more program, for any number of samples
+            variant = replace(context.variant.for_samples(2), extras=True)
+        self._variant = variant
         self._lean = context.variant.for_samples(1)
         self.records = records or (Arena(context, (), steps=1), Arena(context, (), steps=1))
         results, given = set(results), [*self.records, *given]

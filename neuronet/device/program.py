@@ -18,19 +18,23 @@ KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 _OPTIONS = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w"]
 
 
-def _expanded(name: str) -> str:
+def _expanded(name: str, left_out: str) -> str:
     """Includes are pasted in: drivers key their caches on the text, and some mishandle paths with spaces."""
+    if name == left_out:
+        return ""
     lines = [f'#line 1 "{name}"']
     for number, line in enumerate((KERNELS / name).read_text(encoding="utf-8").splitlines(), 1):
         included = re.fullmatch(r'#include "(.+)"', line)
-        lines += [_expanded(included[1]), f'#line {number + 1} "{name}"'] if included else [line]
+        lines += [_expanded(included[1], left_out), f'#line {number + 1} "{name}"'] if included else [line]
     return "\n".join(lines)
 
 
 @cache
 def source(variant: Variant, name: str = "NeuroNet.cl") -> str:
     defines = "\n".join(f"#define {name} {value}" for name, value in variant.defines().items())
-    return "\n".join([defines, declarations(), _expanded(name), ""])
+    return "\n".join(
+        [defines, declarations(variant.extras), _expanded(name, "" if variant.extras else "extras.cl"), ""]
+    )
 
 
 def build(context: cl.Context, text: str, title: str, registers: int = 0) -> cl.Program:

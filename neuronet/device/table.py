@@ -61,10 +61,15 @@ class Counter(IntEnum):
 
 
 class Operation:
-    """A row of the table. Each argument lists names; `writes` may say `name?option` for a write that is optional."""
+    """A row of the table. Each argument lists names; `writes` may say `name?option` for a write that is optional.
 
-    def __init__(self, name: str, *, reads: str, writes: str, ints: str = "", floats: str = "") -> None:
-        self.name, self.code = name, len(OPERATIONS)
+    Few nets need an `extra` one, so it is only in the program of the plans that use any.
+    """
+
+    def __init__(
+        self, name: str, *, reads: str, writes: str, ints: str = "", floats: str = "", extra: bool = False
+    ) -> None:
+        self.name, self.code = name, len(OPERATIONS) + len(EXTRAS)
         self.writes = {name: option for name, _, option in (word.partition("?") for word in writes.split())}
         self.operands, self.ints, self.floats = [*reads.split(), *self.writes], ints.split(), floats.split()
         # The operands start on whole vectors, so that a GPU reads four of their fields at once.
@@ -74,7 +79,7 @@ class Operation:
         self.float_words = range(
             self.words - 8 * len(self.operands) - len(self.floats), self.words - 8 * len(self.operands)
         )
-        OPERATIONS.append(self)
+        (EXTRAS if extra else OPERATIONS).append(self)
 
     @property
     def struct_name(self) -> str:
@@ -87,6 +92,7 @@ class Operation:
 
 
 OPERATIONS: list[Operation] = []
+EXTRAS: list[Operation] = []
 PRODUCT = Operation(
     "product",
     reads="a b start",
@@ -133,8 +139,9 @@ UPDATE = Operation(
 )
 
 
-def declarations() -> str:
+def declarations(extras: bool) -> str:
     """The table in OpenCL C."""
+    operations = OPERATIONS + EXTRAS * extras
     lines = [
         f"#define {enum.__name__.upper()}_{name} ({member.value})"
         for enum in (Activation, Function, RowFunction, Distribution, Counter)
@@ -149,7 +156,7 @@ def declarations() -> str:
         f"#define MOST_BARS {MOST_BARS}",
         f"#define BUFFER_ARGUMENTS {', '.join(f'global float *{name}' for name in names)}",
         f"#define SHARE_BUFFERS {' '.join(f'buffers[{slot}] = {name};' for slot, name in enumerate(names, 1))}",
-        f"#define OPERATIONS(X) {' '.join(f'X({o.code}, {o.name}, {o.struct_name})' for o in OPERATIONS)}",
+        f"#define OPERATIONS(X) {' '.join(f'X({o.code}, {o.name}, {o.struct_name})' for o in operations)}",
         "typedef struct __attribute__((aligned(16))) {",
         "    union { struct { int slot, offset; } place; global float *data; } at; int bar, s, g, r, c, k;",
         "} Operand;",
@@ -158,7 +165,7 @@ def declarations() -> str:
         "                 Divisor groups, rows, columns; } Header;",
         "typedef struct { int start, words, waits, counter, baked, bars, count, rounds, counters, tile[4]; } Task;",
     ]
-    return "\n".join(lines + [operation.declaration() for operation in OPERATIONS])
+    return "\n".join(lines + [operation.declaration() for operation in operations])
 
 
 @dataclass(frozen=True)
@@ -199,6 +206,16 @@ class Cut:
     inner: bool = False  # whether neighbouring lanes take slices of one item
 
 
+@dataclass(frozen=True)
+class Effort:
+    """All that tiling knows of an extra operation."""
+
+    work: int  # for one element, in multiplications of a product
+    slices: int = 1  # the lanes of a GPU that an item can keep busy
+    vectors: bool = False  # whether an item is a vector of columns, and not one column
+    inner: bool = True  # as in Cut
+
+
 @dataclass(eq=False)
 class Op:
     """One recorded use of an operation. Operands that it leaves out are absent, and options are 0."""
@@ -207,6 +224,7 @@ class Op:
     size: Size
     operands: dict[str, Operand]
     options: dict[str, float] = field(default_factory=dict)
+    effort: Effort | None = None  # of an extra operation
 
     def touches(self) -> Iterator[tuple[Operand, bool]]:
         """Each operand, and whether it is written."""

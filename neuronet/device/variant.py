@@ -32,6 +32,7 @@ class Variant:
     tensor_cores: bool = False
     registers: int = 0  # the most for a lane, where the compiler takes such a limit
     one_sample: bool = False  # see `for_samples`
+    extras: bool = False  # whether the program has the extra operations
 
     @property
     def is_cpu(self) -> bool:
