@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError, as_names
-from neuronet.market.decimals import UNUSABLE
-from neuronet.market.records import Records, read_records
-from neuronet.market.sources import PathOrFrame, Source, open_source
-from neuronet.market.table import PRICES, Tally
+from neuronet.market.clock import SECOND, epoch_seconds
+from neuronet.market.columns import PRICES
+from neuronet.market.reading.decimals import UNUSABLE
+from neuronet.market.reading.records import Records, read_records
+from neuronet.market.reading.sources import PathOrFrame, Source, open_source
+from neuronet.market.reading.table import Tally
 from neuronet.market.ticks import chunks_of, tick_chunks
 from neuronet.market.timeframes import TIMEFRAMES, bar_seconds, merged, timeframe_seconds
-from neuronet.market.times import SECOND
 
 log = logging.getLogger("neuronet")
 
@@ -85,11 +85,6 @@ def price_digits(bars: pd.DataFrame) -> int | None:
     """The decimals that the prices use, the last of which is a point, or None if they are not rounded."""
     prices = bars[list(PRICES)].to_numpy()
     return next((n for n in range(_MOST_DIGITS + 1) if np.allclose(prices.round(n), prices, rtol=1e-12, atol=0)), None)
-
-
-def epoch_seconds(bars: pd.DataFrame) -> NDArray[np.int64]:
-    """The opening times of bars from `read_bars`, in seconds since 1970 on their own clock."""
-    return bars.index.to_numpy("datetime64[s]").astype(np.int64)
 
 
 def _checked(source: Source, batches: Iterable[Records]) -> pd.DataFrame:

@@ -8,18 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import SECOND, epoch_seconds
 from neuronet.market.events import Encoding, encode_ticks
 from neuronet.market.periods import Period
+from neuronet.market.ridge import best_ridge
 from neuronet.market.segments import Integers, Segments
-from neuronet.market.split import check_order
-from neuronet.market.task import VALIDATION_SHARE
-from neuronet.market.times import SECOND
+from neuronet.market.split import TICKS_TEST_SHARE, check_order, validation_start
 
 Series = NDArray[np.float64]
 
 HORIZON = 4
-TRAIN_SHARE = 0.7
 LEAST_TRAIN, LEAST_TEST = 200, 20  # segments
 RIDGE_SEGMENTS = 8
 _PENALTIES = (1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100)  # for each sample, on standardised inputs
@@ -80,15 +78,10 @@ class EventTask:
     def regression(self, features: Series) -> tuple[Series, float]:
         """Weights and bias from [segments, n] to the target, with the ridge penalty that validates best."""
         fit, held = self.scored(self.fit), self.scored(self.validation)
-        x, y = features[fit], self.target[fit]
-        mean, deviation = x.mean(0), np.maximum(x.std(0), 1e-6)
-        z = (x - mean) / deviation
-        gram, cross = z.T @ z / len(fit), z.T @ (y - y.mean()) / len(fit)
-        candidates = [np.linalg.solve(gram + penalty * np.eye(len(gram)), cross) / deviation for penalty in _PENALTIES]
-        best = min(
-            candidates, key=lambda w: np.square((features[held] - mean) @ w + y.mean() - self.target[held]).sum()
-        )
-        return best, float(y.mean() - mean @ best)
+        mean, deviation = features[fit].mean(0), np.maximum(features[fit].std(0), 1e-6)
+        fitted, validated = ([((features[k] - mean) / deviation, self.target[k])] for k in (fit, held))
+        weights, bias = best_ridge(fitted, validated, [penalty * len(fit) for penalty in _PENALTIES])
+        return weights / deviation, float(bias - (mean / deviation) @ weights)
 
 
 def correlation(a: Series, b: Series) -> float | None:
@@ -121,7 +114,7 @@ def event_task(
     seen = [chunk.iloc[slice(*np.searchsorted(epoch_seconds(chunk), train.span))] for chunk in chunks]
     encoding = Encoding.fit(seen, seconds, cells)
     training = _inside(plain, train)
-    fit, validation = np.split(training, [len(training) - round(VALIDATION_SHARE * len(training))])
+    fit, validation = np.split(training, [validation_start(len(training))])
     task = EventTask(encoding, encode_ticks(chunks, encoding), fit, validation, _inside(plain, test), train, test)
     for name, part in {"training": fit, "end of the training": validation, "test": task.test}.items():
         if len(task.scored(part)) < 2:
@@ -139,7 +132,7 @@ def _periods(segments: Segments, train: Period | None, test: Period | None) -> t
     first, stop = int(starts[0]) // SECOND, -(-(int(starts[-1]) + segments.length) // SECOND)
     whole = Period.between(first, stop)
     if train is None or test is None:
-        middle = max(round(TRAIN_SHARE * len(segments)), LEAST_TRAIN)
+        middle = max(round((1 - TICKS_TEST_SHARE) * len(segments)), LEAST_TRAIN)
         cut = train.span[1] if train else test.span[0] if test else -(-int(starts[middle]) // SECOND)
         if not first < cut < stop:
             raise NeuroNetError(

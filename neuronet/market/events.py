@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from neuronet.arguments import whole_number
 from neuronet.errors import NeuroNetError, require_type
+from neuronet.market.clock import DAY, LAST_SECOND, SECOND, Time, nanoseconds
+from neuronet.market.columns import QUOTES
+from neuronet.market.reading.sources import PathOrFrame
 from neuronet.market.segments import Segments
-from neuronet.market.sources import PathOrFrame
-from neuronet.market.table import QUOTES
 from neuronet.market.ticks import tick_chunks
-from neuronet.market.times import DAY, LAST_SECOND, SECOND, Time, nanoseconds
 
 TickSource = PathOrFrame | list[pd.DataFrame]  # a file, a frame of `read_ticks`, or the chunks of `tick_chunks`
 

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from neuronet.errors import NeuroNetError, require_type, suggestion
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import epoch_seconds
+from neuronet.market.columns import PRICES
 from neuronet.market.indicators import at_first_tick, atr, cci, macd, rsi
-from neuronet.market.table import PRICES
 
 FEATURES = ("close-open", "high-open", "low-open", "volume", "rsi", "cci", "atr", "macd", "signal")
 STANDARD = "standard"  # stands for all nine

@@ -1,14 +1,15 @@
 """Periods of whole days, written `2024-01-01:2025-06-30`, or between times, `2024-01-01T08:00:2024-01-01T16:00`."""
 
+import calendar
 import re
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError, require_type
-from neuronet.market.times import DAY
+from neuronet.market.clock import DAY
 
 _MOMENT = r"\s*(\d{4}[-./]\d\d?[-./]\d\d?(?:[Tt ]\d\d?:\d\d(?::\d\d)?)?)\s*"
 _PERIOD = re.compile(f"{_MOMENT}:{_MOMENT}")
@@ -37,7 +38,8 @@ class Period:
     @property
     def span(self) -> tuple[int, int]:
         """Its first second since 1970, and the first after it."""
-        return _seconds(self.start), _seconds(self.end) + (0 if isinstance(self.end, datetime) else DAY)
+        first, end = (calendar.timegm(moment.timetuple()) for moment in (self.start, self.end))
+        return first, end + (0 if isinstance(self.end, datetime) else DAY)
 
     def bars(self, times: NDArray[np.int64]) -> range:
         """The numbers of the bars that open in the period, given all bars' times in epoch seconds."""
@@ -82,8 +84,3 @@ def _moment(part: str, text: str) -> date:
         raise NeuroNetError(
             f"The period {text!r} names {part}, which is not in the calendar. Write year-month-day."
         ) from error
-
-
-def _seconds(moment: date) -> int:
-    exact = moment.replace(tzinfo=None) if isinstance(moment, datetime) else datetime.combine(moment, time())
-    return (exact - _EPOCH) // timedelta(seconds=1)

@@ -1,4 +1,4 @@
-"""Chooses and checks the training and test periods."""
+"""Chooses and checks the periods of training, validation and test."""
 
 import logging
 
@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
+from neuronet.market.clock import DAY
 from neuronet.market.periods import Period, ending, starting
-from neuronet.market.times import DAY
 
 log = logging.getLogger("neuronet")
 
-TEST_SHARE = 0.15
+TEST_SHARE, TICKS_TEST_SHARE = 0.15, 0.3  # tick files are short
+VALIDATION_SHARE = 0.15  # of the training period
 
 _LONG_WEEKEND = 4 * DAY
 _DAYS_ENOUGH = 10  # for defaults in whole days to waste little
@@ -96,6 +97,11 @@ def choose_periods(
     line.check("training", train, least[0])
     line.check("test", test, least[1])
     return train, test
+
+
+def validation_start(count: int) -> int:
+    """Of `count` bars or segments of a training period, the number that come before its validation part."""
+    return count - round(VALIDATION_SHARE * count)
 
 
 def check_order(train: Period, test: Period) -> None:

@@ -34,10 +34,10 @@ def synthetic_bars(count: int, seed: int = 0, signal: float = 0.0) -> pd.DataFra
     hour = hour_of_week % 24
     # A quiet night, the London opening, and the hours that London shares with New York.
     sessions = 0.5 + 0.8 * np.exp(-(((hour - 8) / 2.5) ** 2)) + 1.3 * np.exp(-(((hour - 14) / 3) ** 2))
-    activity = sessions * np.exp(0.25 * _persistent(slow, 200) + 0.2 * _persistent(fast, 8))
+    activity = sessions * np.exp(0.25 * persistent_noise(slow, 200) + 0.2 * persistent_noise(fast, 8))
     volatility = _HOURLY_VOLATILITY * activity
 
-    trend = np.append(0, _persistent(move, _TREND_BARS)[:-1])
+    trend = np.append(0, persistent_noise(move, _TREND_BARS)[:-1])
     move = np.sqrt(1 - signal**2) * move + signal * trend
     # A pull over years keeps a long series near its level.
     log_close = _decaying_sum(volatility * move, 10_000)
@@ -54,11 +54,11 @@ def synthetic_bars(count: int, seed: int = 0, signal: float = 0.0) -> pd.DataFra
     return pd.DataFrame(columns, index=pd.DatetimeIndex(times, name="time"))
 
 
-def _decaying_sum(shocks: Series, bars: int) -> Series:
-    """The sum of the shocks so far, each fading over about `bars` bars."""
-    return bars * exponential_mean(np.append(0, shocks), 1 / bars)[1:]
+def persistent_noise(noise: Series, steps: int) -> Series:
+    """From standard normal noise, a series of variance about 1 that remembers about `steps` steps."""
+    return _decaying_sum(noise * np.sqrt(2 / steps), steps)
 
 
-def _persistent(noise: Series, bars: int) -> Series:
-    """Noise of variance about 1 that remembers about `bars` bars."""
-    return _decaying_sum(noise * np.sqrt(2 / bars), bars)
+def _decaying_sum(shocks: Series, steps: int) -> Series:
+    """The sum of the shocks so far, each fading over about `steps` steps."""
+    return steps * exponential_mean(np.append(0, shocks), 1 / steps)[1:]

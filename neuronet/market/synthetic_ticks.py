@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.indicators import exponential_mean
+from neuronet.market.synthetic import persistent_noise
 
 _START = np.datetime64("2024-01-01", "ms")
 _TICKS = 60  # in a minute
@@ -21,8 +21,7 @@ def synthetic_ticks(minutes: int, seed: int = 0) -> pd.DataFrame:
     if minutes < 1 or seed < 0:
         raise NeuroNetError(f"Cannot make {minutes} minutes from seed {seed}. Use minutes from 1 and a seed from 0.")
     trend, clock, noise = np.random.default_rng(seed).spawn(3)
-    drift = exponential_mean(np.append(0, trend.standard_normal(minutes)), 1 / _MEMORY)[1:]
-    drift = np.repeat(_DRIFT * np.sqrt(2 * _MEMORY) * drift, _TICKS)
+    drift = np.repeat(_DRIFT * persistent_noise(trend.standard_normal(minutes), _MEMORY), _TICKS)
     milliseconds = np.sort(clock.integers(60_000, size=(minutes, _TICKS))) + 60_000 * np.arange(minutes)[:, None]
     elapsed = np.diff(milliseconds.ravel(), prepend=0) / 60_000
     bid = 1.1 * np.exp(np.cumsum(drift * elapsed + _NOISE * np.sqrt(elapsed) * noise.standard_normal(len(drift))))

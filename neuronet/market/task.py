@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from neuronet.arguments import whole_number
 from neuronet.errors import NeuroNetError
 from neuronet.market.bars import BarSource, read_bars
+from neuronet.market.clock import DAY
 from neuronet.market.features import FEATURES, WARM_UP, FeatureSeries, feature_names, own_columns
 from neuronet.market.periods import Period, as_period
-from neuronet.market.split import TEST_SHARE, Timeline, choose_periods
-from neuronet.market.times import DAY
+from neuronet.market.split import TEST_SHARE, VALIDATION_SHARE, Timeline, choose_periods, validation_start
 
-VALIDATION_SHARE = 0.15
 CLOCK_PERIOD = 30 * DAY  # the standard embedding's longest; times modulo it are exact in float32
 MOST_BARS = 4096  # of a history or a horizon
 
@@ -134,7 +133,7 @@ def split_series(series: FeatureSeries, train: Period, test: Period | None, hori
     training, testing = train.bars(series.times), test.bars(series.times) if test else range(0)
     for span in (training, testing):
         series.require_values(span.start, span.stop)
-    cut = len(training) - round(VALIDATION_SHARE * len(training))
+    cut = validation_start(len(training))
     fit, validation, tested = (_samples(part, horizon) for part in (training[:cut], training[cut:], testing))
     return _task(series, training, (fit, validation, tested), (train, test), horizon)
 

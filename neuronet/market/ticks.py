@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.records import Records, read_records
-from neuronet.market.sources import PathOrFrame, Source, open_source
-from neuronet.market.table import QUOTES, Tally
-from neuronet.market.tick_order import Batch, Ticks, in_time_order
+from neuronet.market.columns import QUOTES
+from neuronet.market.reading.records import Records, read_records
+from neuronet.market.reading.sources import PathOrFrame, Source, open_source
+from neuronet.market.reading.table import Tally
+from neuronet.market.reading.tick_order import Batch, Ticks, in_time_order
 
 CHUNK_TICKS = 200_000
 _WIDEST_SPREAD = 0.1  # of the price

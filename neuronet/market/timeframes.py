@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.times import DAY
+from neuronet.market.clock import DAY, epoch_seconds
 
 TIMEFRAMES = {
     **{f"M{minutes}": 60 * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)},
@@ -32,7 +32,7 @@ def bar_seconds(times: NDArray[np.int64]) -> int:
 
 def merged(rows: pd.DataFrame, seconds: int) -> pd.DataFrame:
     """A bar for each stretch of `seconds` that has rows, which are bars in time order."""
-    slots = rows.index.to_numpy("M8[s]").view(np.int64) // seconds
+    slots = epoch_seconds(rows) // seconds
     starts = np.flatnonzero(np.append(True, slots[1:] != slots[:-1]))
     ends = np.append(starts[1:], len(slots)) - 1
 

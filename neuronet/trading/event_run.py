@@ -13,8 +13,8 @@ from neuronet.arguments import checked_flag, whole_number
 from neuronet.files import FilePath, as_path, make_folder
 from neuronet.market.event_task import HORIZON, EventTask, Series, correlation, event_task
 from neuronet.market.periods import Period, as_period
+from neuronet.market.reading.sources import PathOrFrame
 from neuronet.market.segments import Floats
-from neuronet.market.sources import PathOrFrame
 from neuronet.market.synthetic_ticks import synthetic_ticks
 from neuronet.market.ticks import tick_chunks
 from neuronet.trading.event_forecast import HEAD, NET, EventForecaster, EventTrainer, net_outputs

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.bars import epoch_seconds, read_bars
+from neuronet.market.bars import read_bars
+from neuronet.market.clock import epoch_seconds
 from neuronet.market.synthetic import synthetic_bars
 
 BARS = synthetic_bars(400, seed=1).iloc[::7]  # every hour of the day, and days on both sides of the 12th
@@ -92,7 +93,7 @@ def test_spellings_of_time(read, when):
 @pytest.mark.parametrize("seed", range(25))
 def test_any_mix_of_dialects_gives_the_same_bars(read, seed, monkeypatch):
     choose = random.Random(seed).choice
-    monkeypatch.setattr("neuronet.market.sources.BLOCK_CHARACTERS", choose([333, 1000, 10**6]))
+    monkeypatch.setattr("neuronet.market.reading.sources.BLOCK_CHARACTERS", choose([333, 1000, 10**6]))
     separator, decimal = choose(["\t.", "\t,", ";.", ";,", ",.", "|."])
     when = choose([when for when in TIME_SPELLINGS if separator not in when or separator == "\t"])
     lines = export(separator=separator, when=when, decimal=decimal)
@@ -202,7 +203,7 @@ def test_only_skipped_words_are_logged(read, caplog):
 )
 @pytest.mark.parametrize("block", [7, 10**6])
 def test_bad_row_is_named_by_its_line(read, monkeypatch, block, row, message):
-    monkeypatch.setattr("neuronet.market.sources.BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("neuronet.market.reading.sources.BLOCK_CHARACTERS", block)
     with pytest.raises(NeuroNetError, match=f"bars.csv, line 5: {message}"):
         read(["A title", f"{HEADER},volume", "2024-01-02,2.1,3.1,1.1,2.1,5", "", row], newline="\r\n")
 

@@ -66,7 +66,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("neuronet.market.sources.BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr("neuronet.market.reading.sources.BLOCK_CHARACTERS", 1000)
 
 
 def assert_same(ticks, expected=TICKS):
@@ -89,7 +89,7 @@ def test_format(save, caplog, name):
 @pytest.mark.parametrize("seed", range(20))
 def test_ticks_do_not_depend_on_blocks_encoding_or_direction(save, monkeypatch, seed):
     choose = random.Random(seed).choice
-    monkeypatch.setattr("neuronet.market.sources.BLOCK_CHARACTERS", choose([301, 997, 5000]))
+    monkeypatch.setattr("neuronet.market.reading.sources.BLOCK_CHARACTERS", choose([301, 997, 5000]))
     monkeypatch.setattr("neuronet.market.ticks.CHUNK_TICKS", choose([7, 1000]))
     header, *rows = FORMATS[choose(["MT5", "Dukascopy", "copy_ticks", "decimal commas"])]
     rows = choose([rows, rows[::-1], [*rows[:99], "", header, *rows[99:], "End"]])
@@ -144,7 +144,7 @@ def test_files_joined_in_the_wrong_order_need_the_whole_reader(save, small_block
 
 @pytest.mark.parametrize("block", [50, 1000, 10**6])
 def test_repeated_hour_keeps_its_order(save, monkeypatch, caplog, block):
-    monkeypatch.setattr("neuronet.market.sources.BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("neuronet.market.reading.sources.BLOCK_CHARACTERS", block)
     ticks = TICKS.set_axis(pd.date_range("2024-10-27 00:00:01", periods=300, freq="30s", tz="UTC", name="time"))
     read = pd.concat(tick_chunks(save(ticks.tz_convert("Europe/London").to_csv().splitlines())))
     np.testing.assert_array_equal(read, ticks)
@@ -195,7 +195,7 @@ def test_damaged_file_is_refused_or_gives_sound_ticks(save, seed):
 
 
 def test_only_what_is_held_whole_is_limited_in_size(save, monkeypatch):
-    monkeypatch.setattr("neuronet.market.tick_order.MAX_WHOLE_BYTES", 1024)
+    monkeypatch.setattr("neuronet.market.reading.tick_order.MAX_WHOLE_BYTES", 1024)
     assert_same(pd.concat(tick_chunks(save(mt5()))))
     with pytest.raises(NeuroNetError, match=r"larger than the limit .* tick_chunks"):
         read_ticks(save(mt5()))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import epoch_seconds
 from neuronet.trading.tester.broker import BAD_LOTS, BAD_STOPS, NO_MONEY, NO_POSITION, Broker
 from neuronet.trading.tester.orders import BUY, SELL, Close, Modify, Open
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import neuronet as nn
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import epoch_seconds
 from neuronet.market.folds import choose_folds
 from neuronet.market.periods import parse_period
 from neuronet.market.split import Timeline

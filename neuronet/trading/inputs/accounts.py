@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neuronet.market.times import DAY
+from neuronet.market.clock import DAY
 from neuronet.trading.inputs.scale import BALANCES, ETALON_BALANCE, Scale
 from neuronet.trading.tester.orders import BUY, SELL, Opening
 

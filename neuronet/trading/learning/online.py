@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.device.tensor import Floats
+from neuronet.market.clock import DAY
 from neuronet.market.features import FeatureSeries
-from neuronet.market.times import DAY
 from neuronet.net import Net
 from neuronet.presets import ACTIONS
 from neuronet.trading.inputs.accounts import Standing, standing

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neuronet.market.bars import epoch_seconds
-from neuronet.market.table import PRICES
+from neuronet.market.clock import epoch_seconds
+from neuronet.market.columns import PRICES
 from neuronet.trading.inputs.accounts import Standing
 from neuronet.trading.inputs.encoding import Samples
 from neuronet.trading.inputs.scale import BALANCES, Scale

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from neuronet.errors import NeuroNetError, require_type
-from neuronet.market.bars import BarSource, epoch_seconds
+from neuronet.market.bars import BarSource
+from neuronet.market.clock import SECOND, epoch_seconds, nanoseconds
 from neuronet.market.timeframes import bar_seconds
-from neuronet.market.times import SECOND, nanoseconds
 from neuronet.trading.symbols import GivenTerms, chosen_terms
 from neuronet.trading.tester.expert import HISTORY
 from neuronet.trading.tester.history import History, policy_bars

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.times import DAY
+from neuronet.market.clock import DAY
 from neuronet.trading.terms import Terms
 from neuronet.trading.tester.orders import BUY, SELL, Account, Modify, Open, Order, Position
 

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from neuronet.market.clock import DAY
 from neuronet.market.event_task import HORIZON, EventTask, Series
 from neuronet.market.segments import Floats, Integers
-from neuronet.market.times import DAY
 from neuronet.trading.report import Section, Table, figure
 from neuronet.trading.report.blocks import BLUE, GREY, RED, label, legend, whole_ticks
 

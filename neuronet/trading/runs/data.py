@@ -10,9 +10,10 @@ import pandas as pd
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import as_path
-from neuronet.market.bars import BarSource, epoch_seconds, read_bars
+from neuronet.market.bars import BarSource, read_bars
+from neuronet.market.clock import epoch_seconds
 from neuronet.market.features import own_columns
-from neuronet.market.split import TEST_SHARE
+from neuronet.market.split import TEST_SHARE, TICKS_TEST_SHARE
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.market.ticks import holds_ticks
 from neuronet.market.timeframes import TIMEFRAMES
@@ -20,7 +21,6 @@ from neuronet.trading.tester.finer import read_finer
 
 SYNTHETIC_BARS = 13000
 SYNTHETIC_SIGNAL = 0.25
-TICKS_TEST_SHARE = 0.3  # tick files are short
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 from neuronet.device.context import Context
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
+from neuronet.market.columns import PRICES
 from neuronet.market.features import NET_WARM_UP, WARM_UP
-from neuronet.market.table import PRICES
 from neuronet.trading.inputs.accounts import Standing, standing
 from neuronet.trading.inputs.encoding import history_of, inputs_for, series_for
-from neuronet.trading.tester.expert import Expert
-from neuronet.trading.tester.orders import Opening
 from neuronet.trading.runs.record import Record, read_record
 from neuronet.trading.runs.saved import Saved, check_readers
 from neuronet.trading.terms import Terms
+from neuronet.trading.tester.expert import Expert
+from neuronet.trading.tester.orders import Opening
 
 # Indicators are computed from this many bars at each opening, so that they do not depend on how much older history
 # there is. Their starting values then weigh 1e-13.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path, reading, replacing
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import epoch_seconds
 from neuronet.market.features import FEATURES, features
 from neuronet.market.periods import Period, parse_period
 from neuronet.market.timeframes import bar_seconds

@@ -9,7 +9,7 @@ import pandas as pd
 
 from neuronet.device.context import Context
 from neuronet.files import FilePath, as_path
-from neuronet.market.bars import epoch_seconds
+from neuronet.market.clock import epoch_seconds
 from neuronet.market.features import FEATURES
 from neuronet.market.timeframes import bar_seconds
 from neuronet.trading.runs.data import Data

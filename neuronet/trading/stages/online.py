@@ -3,8 +3,8 @@
 from dataclasses import asdict
 
 from neuronet.market.periods import Period
-from neuronet.market.split import Timeline, choose_periods
-from neuronet.market.task import VALIDATION_SHARE, timeline
+from neuronet.market.split import Timeline, choose_periods, validation_start
+from neuronet.market.task import timeline
 from neuronet.trading.inputs.encoding import series_for
 from neuronet.trading.learning.online import ACTOR_UPDATE, OnlineStudy
 from neuronet.trading.runs.data import fingerprint
@@ -13,6 +13,7 @@ from neuronet.trading.runs.saved import Saved, check_readers
 from neuronet.trading.stages.job import Job
 
 STAGE = "study-online"
+_LEAST_BARS = ACTOR_UPDATE + 1  # for one update
 
 
 def online_stage(job: Job, source: Saved, period: Period | None, may_be_done: bool = False) -> RunFolder:
@@ -22,7 +23,7 @@ def online_stage(job: Job, source: Saved, period: Period | None, may_be_done: bo
     series = series_for(nets["encoder"], bars, source.features)
     line = timeline(series)
     period = period or _last_of_training(line, source)
-    span = line.check("online", period, ACTOR_UPDATE + 1)
+    span = line.check("online", period, _LEAST_BARS)
     series.require_values(span.start - 1, span.stop - 1)
     record = job.record_for(source, bars, range(span.start))
     terms, seed = job.terms(bars, record), record.settings.get("seed", 0)
@@ -43,7 +44,7 @@ def online_stage(job: Job, source: Saved, period: Period | None, may_be_done: bo
 
 def _last_of_training(line: Timeline, source: Saved) -> Period:
     """The part that Study kept for validation, and so has not learned from."""
-    train = source.period("train") or choose_periods(line, None, None, (ACTOR_UPDATE + 1, 1))[0]
+    train = source.period("train") or choose_periods(line, None, None, (_LEAST_BARS, 1))[0]
     bars = line.holding("training", train)
-    count = min(max(round(VALIDATION_SHARE * len(bars)), ACTOR_UPDATE + 1), len(bars))
-    return Period.between(int(line.times[bars[-count]]), train.span[1])
+    first = max(min(validation_start(len(bars)), len(bars) - _LEAST_BARS), 0)
+    return Period.between(int(line.times[bars[first]]), train.span[1])

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from neuronet.arguments import require_progress
 from neuronet.errors import NeuroNetError
-from neuronet.market.bars import BarSource, epoch_seconds
+from neuronet.market.bars import BarSource
+from neuronet.market.clock import DAY, epoch_seconds
+from neuronet.market.columns import PRICES
 from neuronet.market.periods import Period, parse_period
-from neuronet.market.table import PRICES
 from neuronet.market.timeframes import bar_seconds
-from neuronet.market.times import DAY
 from neuronet.trading.outcome import ACCOUNT_COLUMNS, Result
 from neuronet.trading.symbols import GivenTerms, chosen_terms
 from neuronet.trading.tester.broker import Broker, Trade

@@ -7,8 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.bars import BarSource, epoch_seconds, read_bars
-from neuronet.market.table import PRICES
+from neuronet.market.bars import BarSource, read_bars
+from neuronet.market.clock import epoch_seconds
+from neuronet.market.columns import PRICES
 from neuronet.market.ticks import holds_ticks
 from neuronet.market.timeframes import bar_seconds
 

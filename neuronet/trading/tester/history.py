@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError, suggestion
-from neuronet.market.bars import BarSource, epoch_seconds, read_bars
+from neuronet.market.bars import BarSource, read_bars
+from neuronet.market.clock import epoch_seconds
 
 _SPARE = 256
 

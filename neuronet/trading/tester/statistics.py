@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neuronet.market.bars import epoch_seconds
-from neuronet.market.times import DAY
+from neuronet.market.clock import DAY, epoch_seconds
 from neuronet.trading.outcome import Result
 from neuronet.trading.tester.backtest import swap_nights
 from neuronet.trading.tester.luck import LEVEL, Luck, luck

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.table import LABELS, PRICES, QUOTES
+from neuronet.market.columns import PRICES, QUOTES
+from neuronet.market.reading.table import LABELS
 
 HEAD_LINES = 100
 

@@ -7,24 +7,17 @@ the fields of all its rows from the same places.
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neuronet.errors import NeuroNetError
-from neuronet.market.sources import Source
-from neuronet.market.table import Table
+from neuronet.market.clock import DAY, SECOND
+from neuronet.market.reading.sources import Source
+from neuronet.market.reading.table import Table
 
-DAY = 86400
-SECOND = 10**9  # times are nanoseconds since 1970
-LAST_SECOND = 9 * 10**9  # nanoseconds end in 2262
-
-Time = datetime | np.datetime64 | str | float
 Integers = NDArray[np.int64]
 Characters = NDArray[np.uint8]  # [rows, bytes], of cells that have one shape
 
@@ -59,20 +52,6 @@ _LONGEST = 80
 
 _DAMAGED = "is not a time. Write it like 2024.01.31 13:00, or delete the row."
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+|\d{5}[.,]\d+|\d\d:\d\d[.,]\d")
-
-
-def nanoseconds(time: Time) -> int:
-    """One time that a program gives: seconds since 1970, or whatever pandas takes as a time."""
-    try:
-        if isinstance(time, int | float | np.integer | np.floating):
-            if not abs(time) < LAST_SECOND:
-                raise ValueError("a number must be seconds since 1970, not milliseconds")
-            return round(float(time) * 1e6) * 1000  # a float holds today's seconds to a quarter of a microsecond
-        if pd.isna(stamp := pd.Timestamp(time)):
-            raise ValueError("it is empty")
-        return (stamp.tz_localize(None) if stamp.tz else stamp).value
-    except (TypeError, ValueError, OverflowError) as error:
-        raise NeuroNetError(f"{time!r} is not a time: {error}. Give epoch seconds, or a datetime.") from None
 
 
 class TimeReader:

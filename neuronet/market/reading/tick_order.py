@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError
-from neuronet.market.sources import Source
-from neuronet.market.table import Table, Tally
-from neuronet.market.times import SECOND
+from neuronet.market.clock import SECOND
+from neuronet.market.reading.sources import Source
+from neuronet.market.reading.table import Table, Tally
 
 MAX_WHOLE_BYTES = 4 * 2**30  # of a file whose ticks are all held at once
 _MINUTE = 60 * SECOND

@@ -18,8 +18,8 @@ from pyarrow import csv
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path, reading
-from neuronet.market.layout import HEAD_LINES, Layout, file_layout, find_columns, split_line
-from neuronet.market.table import LABELS, Table, marked
+from neuronet.market.reading.layout import HEAD_LINES, Layout, file_layout, find_columns, split_line
+from neuronet.market.reading.table import LABELS, Table, marked
 
 PathOrFrame = FilePath | pd.DataFrame
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neuronet.market.table import Table, marked
+from neuronet.market.reading.table import Table, marked
 
 _SAMPLE_ROWS = 1000
 _LARGEST = 1e18  # its square still fits in float32

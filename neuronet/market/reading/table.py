@@ -8,11 +8,10 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from neuronet.errors import NeuroNetError
+from neuronet.market.columns import PRICES, QUOTES
 
 log = logging.getLogger("neuronet")
 
-PRICES = ("open", "high", "low", "close")
-QUOTES = ("bid", "ask")
 LABELS = ("date", "time", "symbol")  # the columns that are not numbers
 
 

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neuronet.errors import NeuroNetError, require_type
-from neuronet.market.decimals import NO_VALUE, decimal_mark, read_numbers
-from neuronet.market.sources import Source
-from neuronet.market.table import LABELS, PRICES, Table, Tally, marked
-from neuronet.market.times import TimeReader
+from neuronet.market.columns import PRICES
+from neuronet.market.reading.decimals import NO_VALUE, decimal_mark, read_numbers
+from neuronet.market.reading.sources import Source
+from neuronet.market.reading.table import LABELS, Table, Tally, marked
+from neuronet.market.reading.times import TimeReader
 
 
 @dataclass(frozen=True)
