@@ -17,6 +17,10 @@ market formats presets inputs
 device
 settings arguments library description type_codes text files errors
 """.split()  # noqa: SIM905
+TRADING_ORDER = """
+__init__ live event_run event_forecast event_models stages recipe learning report runs inputs tester
+outcome symbols terms watcher
+""".split()  # noqa: SIM905
 
 
 def imported(node):
@@ -35,13 +39,19 @@ IMPORTS = {
 OWN = [(module, name) for module, names in IMPORTS.items() for name in names if name.startswith("neuronet.")]
 
 
-def part(name):
-    return name.split(".")[1]
+def part(name, depth=1):
+    return name.split(".")[depth]
 
 
 def test_imports_run_one_way():
     assert set(map(part, IMPORTS)) == set(ORDER)
     assert not [(module, name) for module, name in OWN if ORDER.index(part(name)) < ORDER.index(part(module))]
+
+
+def test_imports_run_one_way_within_trading():
+    assert {part(module, 2) for module in IMPORTS if part(module) == "trading"} == set(TRADING_ORDER)
+    inner = [(module, name) for module, name in OWN if part(module) == part(name) == "trading"]
+    assert not [pair for pair in inner if TRADING_ORDER.index(part(pair[1], 2)) < TRADING_ORDER.index(part(pair[0], 2))]
 
 
 def test_no_modules_import_one_another():
@@ -60,9 +70,10 @@ def test_only_the_device_meets_opencl():
 
 
 def test_files_and_market_data_need_no_device():
-    """Sizes and types of arrays are all that they share with it."""
-    used = [name for module, name in OWN if part(module) in ("formats", "market") and part(name) == "device"]
-    assert all(name.startswith("neuronet.device.tensor.") for name in used)
+    """The market shares only the names of arrays' types with it."""
+    used = {(part(module), name) for module, name in OWN if part(name) == "device"}
+    assert not [name for user, name in used if user == "formats"]
+    assert {name.rpartition(".")[0] for user, name in used if user == "market"} <= {"neuronet.device.tensor"}
 
 
 def test_the_package_starts_light_and_has_all_its_names():

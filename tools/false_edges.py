@@ -37,7 +37,7 @@ def random_entries(style: str, seed: int) -> Policy:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bars", nargs="?", help="EURUSD bars; each run takes a random quarter. Default: synthetic.")
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=1000, help="of each style of entries")
     arguments = parser.parse_args()
     real, rng = read_bars(arguments.bars) if arguments.bars else None, np.random.default_rng(0)
     for style in STYLES:

@@ -81,9 +81,9 @@ def check(arguments: list[str], folder: Path, kills: int, per_run: int, seed: in
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=50, help="in all")
     parser.add_argument("--per-run", type=int, default=10, help="about how many kills one run takes")
-    parser.add_argument("--kill-seed", type=int, default=0)
+    parser.add_argument("--kill-seed", type=int, default=0, help="of the moments")
     options, arguments = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
         if not arguments:

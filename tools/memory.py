@@ -69,8 +69,8 @@ def measure(model: str, steps: int, nets: int) -> dict[str, Course]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="raft-small", help="a preset")
-    parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--nets", type=int, default=200)
+    parser.add_argument("--steps", type=int, default=100_000, help="live ones; a tenth as many learn")
+    parser.add_argument("--nets", type=int, default=200, help="to build, in one Context and again each in its own")
     parser.add_argument("--most", type=float, default=5, help="the growth in MB above which it exits with status 1")
     options = parser.parse_args()
     print(nn.Context().description)

@@ -83,6 +83,7 @@ JOBS: dict[str, Callable[[Path], object]] = {
 
 
 def _measure(job: str, path: Path) -> Cost:
+    """By name, since a lambda cannot go to another process."""
     return cost_of(JOBS[job], path)
 
 

@@ -35,7 +35,7 @@ def row(folder: Path, arguments: list[str]) -> str:
 def trading(report: dict[str, Any]) -> list[str]:
     if not (figures := report.get("trading")):
         return [""] * 4
-    factor, balance = figures["profit_factor"], report["settings"]["terms"]["deposit"] + figures["net_profit"]
+    factor, balance = figures["profit_factor"], figures["final_balance"]
     edge = "yes" if figures["luck"]["edge"] else "no"
     return [figures["trades"], "none" if factor is None else f"{factor:.2f}", f"{balance:.2f}", edge]
 
@@ -44,8 +44,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other arguments go to `neuronet run`.", allow_abbrev=False
     )
-    parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--models", nargs="+", default=MODELS, help="by default the four full ones")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of each model, with seeds from 0")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--out", type=Path, default=Path("runs/scores"), help="use a new folder for other data")
     options, passed_on = parser.parse_known_args()

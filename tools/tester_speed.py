@@ -1,6 +1,6 @@
 """The tester's CPU time beside backtesting.py's, and the report's: python -m tools.tester_speed [BARS ...]"""
 
-import sys
+import argparse
 import tempfile
 import time
 import warnings
@@ -67,7 +67,13 @@ def compare(bars: pd.DataFrame) -> str:
     )
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bars", type=int, nargs="*", default=(1584, 100_000, 1_000_000), help="how many, for each row")
     warnings.filterwarnings("ignore", module="backtesting")
-    for count in map(int, sys.argv[1:] or (1584, 100_000, 1_000_000)):
+    for count in parser.parse_args().bars:
         print(compare(synthetic_bars(count)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -24,17 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
-app.command()(run)
-app.command()(inspect)
-app.command()(convert)
-app.command()(study)
-app.command()(study_online)
-app.command()(test)
-app.command()(walk_forward)
-app.command()(live)
-app.command()(describe)
-app.command()(verify)
-app.command()(devices)
+for _command in (run, study, study_online, test, walk_forward, live, inspect, convert, describe, verify, devices):
+    app.command()(_command)
 
 
 @app.callback(invoke_without_command=True)

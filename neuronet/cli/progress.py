@@ -25,8 +25,8 @@ class ConsoleWatcher(Watcher):
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", visible=False)
-        self._total, self._done, self._next_line = 0, 0, 0.0
-        self._first: tuple[float, int] | None = None  # time and bars at the first report, which follows the compiling
+        self._total, self._done, self._unit, self._next_line = 0, 0, "", 0.0
+        self._first: tuple[float, int] | None = None  # time and count at the first report, which follows the compiling
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -43,12 +43,12 @@ class ConsoleWatcher(Watcher):
         self._console.print(text)
         self._next_line = time.perf_counter() + _LOG_SECONDS
 
-    def begin(self, total: int, done: int = 0) -> None:
-        self._total, self._done, self._first = total, done, None
+    def begin(self, total: int, done: int = 0, unit: str = "bars") -> None:
+        self._total, self._done, self._unit, self._first = total, done, unit, None
         self._bar.update(self._task, total=total, completed=done, description="preparing", visible=True)
 
-    def advance(self, bars: int, text: str) -> None:
-        self._done += bars
+    def advance(self, count: int, text: str) -> None:
+        self._done += count
         self._first = self._first or (time.perf_counter(), self._done)
         if self._console.is_terminal:
             line, is_left = f"{text}  {self._pace()}", self._done < self._total
@@ -64,4 +64,4 @@ class ConsoleWatcher(Watcher):
             return ""
         speed = (self._done - self._first[1]) / (time.perf_counter() - self._first[0])
         left = timedelta(seconds=round(max(self._total - self._done, 0) / speed))
-        return f"{min(self._done / self._total, 1):.0%}  {speed:,.0f} bars/s  {left} left"
+        return f"{min(self._done / self._total, 1):.0%}  {speed:,.0f} {self._unit}/s  {left} left"

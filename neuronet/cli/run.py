@@ -1,7 +1,6 @@
 """`neuronet run`, the main job, and its three stages alone."""
 
-from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -19,10 +18,10 @@ from neuronet.cli.stage_options import (
     StartOptions,
     Test,
     Train,
+    shared_arguments,
 )
 from neuronet.trading.stages import protocol
-from neuronet.trading.stages.testing import Outcome
-from neuronet.trading.watcher import Watcher, say_errors, tested_on
+from neuronet.trading.stages.ending import say_outcome
 
 
 @option_groups
@@ -48,7 +47,7 @@ def run(
     settings = nets.settings(train=train, test=test, seed=seed, forecast_only=forecast_only)
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models())
-        show(protocol.run(reading.data(file), finer=finer, **options, **settings), watcher)
+        say_outcome(watcher, protocol.run(reading.data(file), finer=finer, **options, **settings))
 
 
 @option_groups
@@ -106,22 +105,4 @@ def test(
     """Trade with frozen nets, and write the report. Give a run's folder as --out or --from."""
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, start=saved.models(place.out))
-        show(protocol.test(reading.data(file), period=period, finer=finer, **options), watcher)
-
-
-def shared_arguments(place: PlaceOptions, terms: TermOptions, watcher: Watcher, **more: Any) -> dict[str, Any]:
-    return asdict(place) | {"terms": asdict(terms), "watcher": watcher} | more
-
-
-def show(outcome: Outcome, watcher: Watcher) -> None:
-    report, say = outcome.report, watcher.say
-    if "mse" in report.get("forecast", {}):
-        say_errors(watcher, report, "The forecast's mean squared error")
-    if trading := report.get("trading"):
-        factor = trading["profit_factor"]
-        say(f"\nTrading {tested_on(report)}")
-        say(f"  {'net profit':<24}{trading['net_profit']:>+10,.2f}")
-        say(f"  {'trades':<24}{trading['trades']:>10,}")
-        say(f"  {'profit factor':<24}{'none' if factor is None else format(factor, '.2f'):>10}")
-        say(trading["luck"]["sentence"])
-    say(f"Report: {outcome.page}")
+        say_outcome(watcher, protocol.test(reading.data(file), period=period, finer=finer, **options))

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from neuronet import presets
-from neuronet.cli.options import Device, Fixes, Revision, fix_names, in_panel
+from neuronet.cli.options import Device, Fixes, Revision, TermOptions, fix_names, in_panel
 from neuronet.errors import NeuroNetError
 from neuronet.trading.runs.data import Data
 from neuronet.trading.runs.saved import Models
+from neuronet.trading.watcher import Watcher
 
 _PERIOD = "Inclusive dates, as in {}, or two times, as in 2024-01-02T08:00:2024-01-02T16:00. Default: {}."
 _FILE, _MODEL = "Reading the file", "Model and training"
@@ -73,7 +74,9 @@ class ModelOptions:
     epochs: Annotated[
         int | None,
         in_panel(
-            _MODEL, "Passes over the training bars; the rate falls to 0 over them. Default: 16, or 8 if deep.", min=1
+            _MODEL,
+            "Passes over the training bars; the rate falls to 0 over them. Default: 16; ste-flownet and s3ce 8.",
+            min=1,
         ),
     ] = None
     history: Annotated[int | None, in_panel(_MODEL, "Bars that the encoder sees. Default: 12; s3ce 240.", min=1)] = None
@@ -107,3 +110,7 @@ class StartOptions:
         if self.revision or self.fixes:
             raise NeuroNetError("--revision and --fixes are about saved models. Name those with --from.")
         return None
+
+
+def shared_arguments(place: PlaceOptions, terms: TermOptions, watcher: Watcher, **more: Any) -> dict[str, Any]:
+    return asdict(place) | {"terms": asdict(terms), "watcher": watcher} | more

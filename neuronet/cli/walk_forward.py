@@ -6,9 +6,18 @@ from typer import Option
 
 from neuronet.cli.options import TermOptions, option_groups
 from neuronet.cli.progress import ConsoleWatcher
-from neuronet.cli.run import shared_arguments, show
-from neuronet.cli.stage_options import File, Finer, ForecastOnly, ModelOptions, PlaceOptions, ReadOptions, Seed
+from neuronet.cli.stage_options import (
+    File,
+    Finer,
+    ForecastOnly,
+    ModelOptions,
+    PlaceOptions,
+    ReadOptions,
+    Seed,
+    shared_arguments,
+)
 from neuronet.trading.stages import walk_forward as walking
+from neuronet.trading.stages.ending import say_outcome
 
 
 @option_groups
@@ -42,4 +51,5 @@ def walk_forward(
     settings = nets.settings(train=train, test=test, seed=seed, forecast_only=forecast_only)
     with ConsoleWatcher() as watcher:
         options = shared_arguments(place, terms, watcher, folds=folds, seeds=seeds, gap=gap, rolling=rolling)
-        show(walking.walk_forward(reading.data(file), scheduler=scheduler, finer=finer, **options, **settings), watcher)
+        outcome = walking.walk_forward(reading.data(file), scheduler=scheduler, finer=finer, **options, **settings)
+        say_outcome(watcher, outcome)

@@ -1,13 +1,11 @@
 """Simple forecasts that a net has to beat."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.market.clock import DAY
 from neuronet.market.ridge import Blocks, best_ridge
 from neuronet.market.task import ForecastTask, Score
-
-Matrix = NDArray[np.float64]
 
 # Fixed, so that nets with different histories meet the same baseline.
 RIDGE_BARS = 12
@@ -16,7 +14,7 @@ PENALTIES = (0.1, 1, 3, 10, 30, 100, 300, 1000, 3000, 10000)
 _BLOCK_SAMPLES = 8192
 
 
-def baselines(task: ForecastTask, samples: NDArray[np.int64] | None = None) -> dict[str, Score]:
+def baselines(task: ForecastTask, samples: Integers | None = None) -> dict[str, Score]:
     """Scores of the training `mean`, the `last_bar` repeated, and `ridge` regression; by default, on the test."""
     t = task.test if samples is None else samples
     shape = (len(t), task.horizon, len(task.names))
@@ -30,12 +28,12 @@ def baselines(task: ForecastTask, samples: NDArray[np.int64] | None = None) -> d
     return {name: task.score(forecast, t) for name, forecast in forecasts.items()}
 
 
-def _blocks(task: ForecastTask, t: NDArray[np.int64]) -> Blocks:
+def _blocks(task: ForecastTask, t: Integers) -> Blocks:
     for block in np.split(t, range(_BLOCK_SAMPLES, len(t), _BLOCK_SAMPLES)):
         yield _design(task, block), task.targets(block).astype(np.float64)
 
 
-def _design(task: ForecastTask, t: NDArray[np.int64]) -> Matrix:
+def _design(task: ForecastTask, t: Integers) -> Doubles:
     """The standardised recent bars, and the hour and weekday, one-hot."""
     # A user's column may be blank just before the bars that a net with a shorter history reads.
     window = np.nan_to_num(task.standardised(t, -np.arange(RIDGE_BARS))).reshape(len(t), -1)

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError
 
 DAY = 86400  # seconds
@@ -15,7 +15,7 @@ LAST_SECOND = 9 * 10**9  # nanoseconds end in 2262
 Time = datetime | np.datetime64 | str | float
 
 
-def epoch_seconds(bars: pd.DataFrame) -> NDArray[np.int64]:
+def epoch_seconds(bars: pd.DataFrame) -> Integers:
     """The opening times of bars from `read_bars`, in seconds since 1970 on their own clock."""
     return bars.index.to_numpy("datetime64[s]").astype(np.int64)
 

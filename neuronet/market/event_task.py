@@ -5,17 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.clock import SECOND, epoch_seconds
-from neuronet.market.events import Encoding, encode_ticks
+from neuronet.market.events import CELLS, SEGMENT_SECONDS, Encoding, encode_ticks
 from neuronet.market.periods import Period
 from neuronet.market.ridge import best_ridge
-from neuronet.market.segments import Integers, Segments
+from neuronet.market.segments import Segments
 from neuronet.market.split import TICKS_TEST_SHARE, check_order, validation_start
-
-Series = NDArray[np.float64]
 
 HORIZON = 4
 LEAST_TRAIN, LEAST_TEST = 200, 20  # segments
@@ -36,7 +34,7 @@ class EventTask:
     test_period: Period
 
     @cached_property
-    def target(self) -> Series:
+    def target(self) -> Doubles:
         """[segments] the mean move of the next HORIZON, in levels a segment. NaN where there is none to learn."""
         target = np.full(len(self.segments), np.nan)
         for part in (self.fit, self.validation, self.test):
@@ -52,7 +50,7 @@ class EventTask:
     def scored(self, part: Integers) -> Integers:
         return part[np.isfinite(self.target[part])]
 
-    def score(self, forecast: Series) -> dict[str, float | None]:
+    def score(self, forecast: Doubles) -> dict[str, float | None]:
         """Of a forecast for every segment, on the test."""
         k = self.scored(self.test)
         errors = forecast[k] - self.target[k]
@@ -62,7 +60,7 @@ class EventTask:
             "correlation": correlation(forecast[k], self.target[k]),
         }
 
-    def baselines(self) -> dict[str, Series]:
+    def baselines(self) -> dict[str, Doubles]:
         """Forecasts for every segment: no change, the training mean, the last move, and ridge on the last moves."""
         segments = self.segments
         moves = np.where(segments.fresh, 0, np.diff(segments.position, prepend=0))
@@ -75,7 +73,7 @@ class EventTask:
             "ridge": recent @ weights + bias,
         }
 
-    def regression(self, features: Series) -> tuple[Series, float]:
+    def regression(self, features: Doubles) -> tuple[Doubles, float]:
         """Weights and bias from [segments, n] to the target, with the ridge penalty that validates best."""
         fit, held = self.scored(self.fit), self.scored(self.validation)
         mean, deviation = features[fit].mean(0), np.maximum(features[fit].std(0), 1e-6)
@@ -84,12 +82,12 @@ class EventTask:
         return weights / deviation, float(bias - (mean / deviation) @ weights)
 
 
-def correlation(a: Series, b: Series) -> float | None:
+def correlation(a: Doubles, b: Doubles) -> float | None:
     """None if either is constant."""
     return float(np.corrcoef(a, b)[0, 1]) if np.ptp(a) > 0 and np.ptp(b) > 0 else None
 
 
-def _future_drift(segments: Segments, part: Integers) -> Series:
+def _future_drift(segments: Segments, part: Integers) -> Doubles:
     position, fresh, ticked = segments.position[part], segments.fresh[part], np.flatnonzero(segments.ticks[part])
     # A closure begins with the silence that leads up to it, in which a drift of 0 would be too easy to forecast.
     closed = fresh | np.append(fresh[ticked], True)[np.searchsorted(ticked, np.arange(len(part)))]
@@ -101,8 +99,8 @@ def event_task(
     chunks: list[pd.DataFrame],
     train: Period | None = None,
     test: Period | None = None,
-    seconds: float = 60.0,
-    cells: int = 64,
+    seconds: float = SEGMENT_SECONDS,
+    cells: int = CELLS,
 ) -> EventTask:
     """Encodes the chunks of `tick_chunks`, with a threshold from the training period alone, and splits them.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from neuronet.arguments import whole_number
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError, require_type
 from neuronet.market.clock import DAY, LAST_SECOND, SECOND, Time, nanoseconds
 from neuronet.market.columns import QUOTES
@@ -19,7 +20,7 @@ from neuronet.market.ticks import tick_chunks
 
 TickSource = PathOrFrame | list[pd.DataFrame]  # a file, a frame of `read_ticks`, or the chunks of `tick_chunks`
 
-
+SEGMENT_SECONDS, CELLS = 60.0, 64  # the defaults
 CLOSURE_SECONDS = 1800
 MOST_EVENTS, MOST_SEGMENTS = 10**8, 2**24  # float32 counts that many segments exactly
 
@@ -29,8 +30,8 @@ class Encoding:
     """How ticks become segments of events. A model must always be given the one that it learned with."""
 
     threshold: float  # a level's height, in the logarithm of the mid price
-    seconds: float = 60.0  # a segment's length
-    cells: int = 64  # of the price grid, which is centred on the level at which a segment opens
+    seconds: float = SEGMENT_SECONDS  # a segment's length
+    cells: int = CELLS  # of the price grid, which is centred on the level at which a segment opens
     origin: float | None = None  # the mid price of level 0; by default the first tick's
 
     def __post_init__(self) -> None:
@@ -52,7 +53,7 @@ class Encoding:
         return max(CLOSURE_SECONDS * SECOND, 2 * self.length)
 
     @classmethod
-    def fit(cls, ticks: TickSource, seconds: float = 60.0, cells: int = 64) -> "Encoding":
+    def fit(cls, ticks: TickSource, seconds: float = SEGMENT_SECONDS, cells: int = CELLS) -> "Encoding":
         """A level is a quarter of the deviation of a segment's log return, and at least the least change of a quote.
 
         Give it the training ticks only.
@@ -174,8 +175,8 @@ class _Cutter:
 
     def cut(
         self,
-        times: NDArray[np.int64],
-        mids: NDArray[np.float64],
+        times: Integers,
+        mids: Doubles,
         stop: int,
         most_events: int = MOST_EVENTS,
         most_segments: int = MOST_SEGMENTS,
@@ -223,7 +224,7 @@ class _Cutter:
             polarity=polarity,
         )
 
-    def _open_segments(self, times: NDArray[np.int64], stop: int, most: int) -> NDArray[np.int64]:
+    def _open_segments(self, times: Integers, stop: int, most: int) -> Integers:
         """The numbers of those at whose end the market has not yet been silent for a closure's length."""
         length, closure = self.encoding.length, self.encoding.closure
         reopenings = 1 + np.flatnonzero(np.diff(times) > closure)
@@ -234,7 +235,7 @@ class _Cutter:
         return np.concatenate([np.arange(start, end) for start, end in zip(starts, ends, strict=True)])
 
 
-def _levels(positions: NDArray[np.float64], level: int) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+def _levels(positions: Doubles, level: int) -> tuple[NDArray[np.intp], Integers]:
     """The ticks at which the level may change, and the level after each.
 
     The level is the whole number that the price has touched last. So it needs no loop: it is the one below after a

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.errors import NeuroNetError, require_type, suggestion
 from neuronet.market.clock import epoch_seconds
 from neuronet.market.columns import PRICES
@@ -38,7 +39,7 @@ def own_columns(names: Iterable[str]) -> list[str]:
     return [name for name in names if name not in FEATURES]
 
 
-def features(bars: pd.DataFrame, names: tuple[str, ...] = FEATURES) -> NDArray[np.float64]:
+def features(bars: pd.DataFrame, names: tuple[str, ...] = FEATURES) -> Doubles:
     """[bars, names], for bars from `read_bars`. No built-in value depends on a later bar."""
     for name in own_columns(names):
         if name not in bars:
@@ -55,11 +56,11 @@ def features(bars: pd.DataFrame, names: tuple[str, ...] = FEATURES) -> NDArray[n
 class FeatureSeries:
     """What an encoder is fed. A sample is the number `t` of the newest closed bar; methods take any array of them."""
 
-    times: NDArray[np.int64]  # [bars] opening times in epoch seconds
-    features: NDArray[np.float64]  # [bars, names] in their own units
+    times: Integers  # [bars] opening times in epoch seconds
+    features: Doubles  # [bars, names] in their own units
     names: tuple[str, ...]
     history: int
-    first_ticks: NDArray[np.float64] | None  # [bars, 5] the indicators as each bar opens; see `inputs`
+    first_ticks: Doubles | None  # [bars, 5] the indicators as each bar opens; see `inputs`
 
     @staticmethod
     def of(bars: pd.DataFrame, names: tuple[str, ...], history: int, live_inputs: bool) -> "FeatureSeries":
@@ -72,7 +73,7 @@ class FeatureSeries:
         values = features(bars, names)
         return FeatureSeries(epoch_seconds(bars), values, names, history, first_ticks)
 
-    def inputs(self, t: ArrayLike) -> NDArray[np.float32]:
+    def inputs(self, t: ArrayLike) -> Floats:
         """[samples, history * names] features in their own units, newest bar first.
 
         With `first_ticks`, the indicators are one bar ahead, as the original's live experts take them: the newest are
@@ -84,7 +85,7 @@ class FeatureSeries:
             window[..., _INDICATORS] = np.concatenate([newest, window[..., :-1, _INDICATORS]], axis=-2)
         return window.astype(np.float32).reshape(*np.shape(t), self.history * len(self.names))
 
-    def clock(self, t: ArrayLike, period: int | None = None) -> NDArray[np.float32]:
+    def clock(self, t: ArrayLike, period: int | None = None) -> Floats:
         """[samples, history] bar times, newest first. Float32 rounds them to 128 s unless `period` reduces them."""
         if period is not None and period < 1:
             raise NeuroNetError(f"The clock's period is {period}. Give a positive number of seconds, or None.")
@@ -95,7 +96,7 @@ class FeatureSeries:
         """The first whose own columns have begun; rolling ones start with blanks."""
         return int(np.isfinite(self.features).all(axis=1).argmax()) + self.history - 1
 
-    def warmed_up(self, first: int, stop: int) -> NDArray[np.int64]:
+    def warmed_up(self, first: int, stop: int) -> Integers:
         """The samples from `first` to before `stop`, after those that fill a net's stacks and membranes for them."""
         start = max(first - NET_WARM_UP - self.history + 1, 0)
         blanks = np.flatnonzero(~np.isfinite(self.features[start:first]).all(axis=1))
@@ -110,7 +111,7 @@ class FeatureSeries:
                 f"{np.datetime64(int(self.times[start + row]), 's')}. Fill it in, or choose periods without that bar."
             )
 
-    def _bars(self, t: ArrayLike, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _bars(self, t: ArrayLike, offsets: Integers) -> Integers:
         bars = np.asarray(t, np.int64)[..., None] + offsets
         # NumPy would take a negative number from the end, which is the future.
         if bars.size and (bars.min() < 0 or bars.max() >= len(self.times)):

@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Series = NDArray[np.float64]
+from neuronet.device.tensor import Doubles
 
 
-def rsi(close: Series, period: int = 14, instead: Series | None = None) -> Series:
+def rsi(close: Doubles, period: int = 14, instead: Doubles | None = None) -> Doubles:
     """Wilder's relative strength index, 0 to 100; 50 on a series that has never moved.
 
     Here and below, `instead` gives each bar the value that it would have if it alone had only that one price.
@@ -28,7 +27,7 @@ def rsi(close: Series, period: int = 14, instead: Series | None = None) -> Serie
     return result
 
 
-def cci(high: Series, low: Series, close: Series, period: int = 14, instead: Series | None = None) -> Series:
+def cci(high: Doubles, low: Doubles, close: Doubles, period: int = 14, instead: Doubles | None = None) -> Doubles:
     """The commodity channel index of the typical price."""
     result = np.zeros(len(close))
     if len(close) >= period:
@@ -43,7 +42,7 @@ def cci(high: Series, low: Series, close: Series, period: int = 14, instead: Ser
     return result
 
 
-def atr(high: Series, low: Series, close: Series, period: int = 14, instead: Series | None = None) -> Series:
+def atr(high: Doubles, low: Doubles, close: Doubles, period: int = 14, instead: Doubles | None = None) -> Doubles:
     """The average true range: a simple mean, where most libraries use Wilder's."""
     result, ranges = np.zeros(len(close)), np.maximum(high[1:], close[:-1]) - np.minimum(low[1:], close[:-1])
     result[1:] = _simple_mean(ranges, period, None if instead is None else np.abs(instead[1:] - close[:-1]))
@@ -51,8 +50,8 @@ def atr(high: Series, low: Series, close: Series, period: int = 14, instead: Ser
 
 
 def macd(
-    close: Series, fast: int = 12, slow: int = 26, signal: int = 9, instead: Series | None = None
-) -> tuple[Series, Series]:
+    close: Doubles, fast: int = 12, slow: int = 26, signal: int = 9, instead: Doubles | None = None
+) -> tuple[Doubles, Doubles]:
     """The main line and the signal line. The signal is a simple mean, where most libraries use an exponential one."""
     quick, slowly = (exponential_mean(close, 2 / (period + 1)) for period in (fast, slow))
     if instead is None:
@@ -63,18 +62,18 @@ def macd(
     return main, _simple_mean(quick - slowly, signal, main)
 
 
-def at_first_tick(open_: Series, high: Series, low: Series, close: Series) -> Series:
+def at_first_tick(open_: Doubles, high: Doubles, low: Doubles, close: Doubles) -> Doubles:
     """[bars, 5]: RSI, CCI, ATR and MACD's two lines as each bar opens, when its open is its only price."""
     of_range = (indicator(high, low, close, instead=open_) for indicator in (cci, atr))
     return np.column_stack([rsi(close, instead=open_), *of_range, *macd(close, instead=open_)])
 
 
-def exponential_mean(values: Series, weight: float) -> Series:
+def exponential_mean(values: Doubles, weight: float) -> Doubles:
     """Starts at the first value, then moves towards each new one by `weight` of the distance."""
     return pd.Series(values).ewm(alpha=weight, adjust=False).mean().to_numpy(np.float64, copy=True)
 
 
-def _simple_mean(values: Series, period: int, newest: Series | None = None) -> Series:
+def _simple_mean(values: Doubles, period: int, newest: Doubles | None = None) -> Doubles:
     result = np.zeros(len(values))
     if len(values) >= period:
         windows = sliding_window_view(values, period)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError, require_type
 from neuronet.market.clock import DAY
 
@@ -41,7 +41,7 @@ class Period:
         first, end = (calendar.timegm(moment.timetuple()) for moment in (self.start, self.end))
         return first, end + (0 if isinstance(self.end, datetime) else DAY)
 
-    def bars(self, times: NDArray[np.int64]) -> range:
+    def bars(self, times: Integers) -> range:
         """The numbers of the bars that open in the period, given all bars' times in epoch seconds."""
         return range(*np.searchsorted(times, self.span))
 

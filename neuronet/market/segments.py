@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from neuronet.arguments import whole_number
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.errors import NeuroNetError
-
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float32]
 
 SLICES = 5
 _OF_SEGMENTS = ("number", "reference", "position", "ticks", "fresh", "size")
@@ -28,7 +26,7 @@ class _Events(NamedTuple):
     rank: Integers  # within its segment
     cell: Integers  # not clipped
     down: NDArray[np.bool_]
-    tau: NDArray[np.float64]  # the time within its segment, from 0 to 1
+    tau: Doubles  # the time within its segment, from 0 to 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +41,7 @@ class Segments:
     cells: int
     number: Integers  # [segments] the start's time over the length
     reference: Integers  # the level just before it opens
-    position: NDArray[np.float64]  # the price at its end, in levels
+    position: Doubles  # the price at its end, in levels
     ticks: Integers
     fresh: NDArray[np.bool_]  # it is the first, or spans a closure
     size: Integers  # its events
@@ -163,16 +161,16 @@ class Segments:
         return result
 
 
-def _gaussian_weights(times: NDArray[np.float64], group: Integers) -> NDArray[np.float64]:
+def _gaussian_weights(times: Doubles, group: Integers) -> Doubles:
     """Whole numbers that favour the events near their group's mean time."""
     size = np.bincount(group)[group]
 
-    def total(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def total(values: Doubles) -> Doubles:
         return np.bincount(group, values)[group].astype(np.float64)
 
     squares = np.square(times - total(times) / size)
     deviation = np.sqrt(total(squares) / np.maximum(size - 1, 1)) + 1e-4
     density = np.exp(-squares / (2 * deviation**2))
     # The margin keeps rounding from turning an exact 1 into 2.
-    weights: NDArray[np.float64] = np.maximum(1, np.ceil(density * size / total(density) - 1e-4))
+    weights: Doubles = np.maximum(1, np.ceil(density * size / total(density) - 1e-4))
     return weights

@@ -3,8 +3,8 @@
 import logging
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.clock import DAY
 from neuronet.market.periods import Period, ending, starting
@@ -21,7 +21,7 @@ _DAYS_ENOUGH = 10  # for defaults in whole days to waste little
 class Timeline:
     """The bars' opening times, and where periods may be cut: at midnight, or at any bar if there are few days."""
 
-    def __init__(self, times: NDArray[np.int64], warm_up: int) -> None:
+    def __init__(self, times: Integers, warm_up: int) -> None:
         self.times, self.warm_up = times, warm_up
         self._grain = DAY if times[-1] - times[0] >= _DAYS_ENOUGH * DAY else int(np.diff(times).min(initial=DAY))
         self.stop = self.cut(-1) + self._grain

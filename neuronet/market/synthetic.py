@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
-from neuronet.market.indicators import Series, exponential_mean
+from neuronet.market.indicators import exponential_mean
 
 _FIRST_MONDAY = np.datetime64("2023-10-02", "s")
 _WEEK_BARS = 5 * 24
@@ -54,11 +55,11 @@ def synthetic_bars(count: int, seed: int = 0, signal: float = 0.0) -> pd.DataFra
     return pd.DataFrame(columns, index=pd.DatetimeIndex(times, name="time"))
 
 
-def persistent_noise(noise: Series, steps: int) -> Series:
+def persistent_noise(noise: Doubles, steps: int) -> Doubles:
     """From standard normal noise, a series of variance about 1 that remembers about `steps` steps."""
     return _decaying_sum(noise * np.sqrt(2 / steps), steps)
 
 
-def _decaying_sum(shocks: Series, steps: int) -> Series:
+def _decaying_sum(shocks: Doubles, steps: int) -> Doubles:
     """The sum of the shocks so far, each fading over about `steps` steps."""
     return steps * exponential_mean(np.append(0, shocks), 1 / steps)[1:]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from neuronet.arguments import whole_number
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.bars import BarSource, read_bars
 from neuronet.market.clock import DAY
@@ -31,20 +32,20 @@ class Score:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ForecastTask(FeatureSeries):
-    mean: NDArray[np.float64]  # [names] over the training period
-    std: NDArray[np.float64]  # [names] likewise; 1 for a feature that is constant there
-    fit: NDArray[np.int64]
-    validation: NDArray[np.int64]
-    test: NDArray[np.int64]
+    mean: Doubles  # [names] over the training period
+    std: Doubles  # [names] likewise; 1 for a feature that is constant there
+    fit: Integers
+    validation: Integers
+    test: Integers
     train_period: Period
     test_period: Period | None
     horizon: int
 
-    def targets(self, t: ArrayLike) -> NDArray[np.float32]:
+    def targets(self, t: ArrayLike) -> Floats:
         """[samples, horizon * names] standardised features, farthest bar first."""
         return self._future(t).astype(np.float32).reshape(*np.shape(t), self.horizon * len(self.names))
 
-    def standardised(self, t: ArrayLike, offsets: NDArray[np.int64]) -> NDArray[np.float64]:
+    def standardised(self, t: ArrayLike, offsets: Integers) -> Doubles:
         """[samples, offsets, names] standardised features of the bars `t + offsets`."""
         return (self.features[self._bars(t, offsets)] - self.mean) / self.std
 
@@ -57,14 +58,14 @@ class ForecastTask(FeatureSeries):
         per_feature = dict(zip(self.names, errors.mean(axis=0).tolist(), strict=True))
         return Score(float(errors.mean()), float(errors[-1].mean()), per_feature)
 
-    def in_feature_units(self, forecast: ArrayLike) -> NDArray[np.float64]:
+    def in_feature_units(self, forecast: ArrayLike) -> Doubles:
         """[samples, horizon, names], nearest bar first, from a forecast laid out like `targets`."""
         return self._by_bar(forecast)[:, ::-1] * self.std + self.mean
 
-    def _future(self, t: ArrayLike) -> NDArray[np.float64]:
+    def _future(self, t: ArrayLike) -> Doubles:
         return self.standardised(t, np.arange(self.horizon, 0, -1))
 
-    def _by_bar(self, forecast: ArrayLike) -> NDArray[np.float64]:
+    def _by_bar(self, forecast: ArrayLike) -> Doubles:
         values, shape = np.asarray(forecast, np.float64), (self.horizon, len(self.names))
         if values.shape[-1:] != (math.prod(shape),) and values.shape[-2:] != shape:
             raise NeuroNetError(f"The forecast has shape {values.shape}. Give {math.prod(shape)} values a sample.")
@@ -74,9 +75,9 @@ class ForecastTask(FeatureSeries):
 class FitArrays(NamedTuple):
     """The first three arguments of `Net.fit`, in its order."""
 
-    xs: NDArray[np.float32]  # [samples, history * features] in their own units, newest bar first
-    targets: NDArray[np.float32]  # [samples, horizon * features] standardised, farthest bar first
-    second: NDArray[np.float32]  # [samples, history] the bars' times modulo 30 days
+    xs: Floats  # [samples, history * features] in their own units, newest bar first
+    targets: Floats  # [samples, horizon * features] standardised, farthest bar first
+    second: Floats  # [samples, history] the bars' times modulo 30 days
 
 
 def fit_arrays(
@@ -158,14 +159,14 @@ def _series(
     return series, timeline(series)
 
 
-def _samples(bars: range, horizon: int) -> NDArray[np.int64]:
+def _samples(bars: range, horizon: int) -> Integers:
     return np.arange(bars.start, bars.stop - horizon)
 
 
 def _task(
     series: FeatureSeries,
     training: range,
-    samples: tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]],
+    samples: tuple[Integers, Integers, Integers],
     periods: tuple[Period, Period | None],
     horizon: int,
 ) -> ForecastTask:

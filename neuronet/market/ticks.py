@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
 from neuronet.market.columns import QUOTES
 from neuronet.market.reading.records import Records, read_records
@@ -58,7 +58,7 @@ def chunks_of(
         raise NeuroNetError(f"{source.name} never has both a bid and an ask. Export ticks with quotes, not trades.")
 
 
-def _filled(side: NDArray[np.float64], before: float) -> NDArray[np.float64]:
+def _filled(side: Doubles, before: float) -> Doubles:
     changed = ~np.isnan(side)
     return side if changed.all() else np.append(before, side[changed])[np.cumsum(changed)]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.clock import DAY, epoch_seconds
 
@@ -22,7 +22,7 @@ def timeframe_seconds(timeframe: str) -> int:
     return TIMEFRAMES[name]
 
 
-def bar_seconds(times: NDArray[np.int64]) -> int:
+def bar_seconds(times: Integers) -> int:
     """The timeframe of bars that open at these epoch seconds: the commonest step from one to the next."""
     steps, counts = np.unique(np.diff(times), return_counts=True)
     if not len(steps):
@@ -36,7 +36,7 @@ def merged(rows: pd.DataFrame, seconds: int) -> pd.DataFrame:
     starts = np.flatnonzero(np.append(True, slots[1:] != slots[:-1]))
     ends = np.append(starts[1:], len(slots)) - 1
 
-    def column(name: str) -> NDArray[np.float64]:
+    def column(name: str) -> Doubles:
         values = rows[name].to_numpy()
         if name in _REDUCTIONS:
             return np.asarray(_REDUCTIONS[name].reduceat(values, starts))

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.errors import NeuroNetError, require_type
 from neuronet.files import FilePath, as_path
-from neuronet.market.event_task import EventTask, Series
+from neuronet.market.event_task import EventTask
 from neuronet.market.events import Encoding
-from neuronet.market.segments import Floats, Integers, Segments
+from neuronet.market.segments import Segments
 from neuronet.net import Net
 from neuronet.settings import Training
 from neuronet.trading.event_models import HISTORY, EventModel, event_model
@@ -34,7 +35,7 @@ class EventForecaster:
     net: Net
     head: Net
 
-    def forecast(self, segments: Segments, k: ArrayLike) -> Series:
+    def forecast(self, segments: Segments, k: ArrayLike) -> Doubles:
         """The drift over the coming segments, in levels a segment. Give each segment once, in order."""
         require_type("The segments", segments, Segments, "those of encode_ticks or of an EventEncoder")
         if (segments.length, segments.cells) != (self.encoding.length, self.encoding.cells):
@@ -68,7 +69,7 @@ def net_outputs(model: EventModel, net: Net, segments: Segments, k: Integers) ->
     return np.vstack([net.run(step[None])[0] for step in padded])[: len(k)]
 
 
-def _readings(model: EventModel, net: Net, segments: Segments, k: Integers) -> Series:
+def _readings(model: EventModel, net: Net, segments: Segments, k: Integers) -> Doubles:
     return np.vstack([model.reading(net_outputs(model, net, segments, part), segments, part) for part in _pieces(k)])
 
 
@@ -101,7 +102,7 @@ class EventTrainer:
     def train(self, epochs: int, watcher: Watcher) -> list[Epoch]:
         """Leaves the net frozen, as it was after the epoch with the lowest loss on validation."""
         history, best = list[Epoch](), None
-        watcher.begin(epochs * self.steps * self.streams)
+        watcher.begin(epochs * self.steps * self.streams, unit="segments")
         for number in range(1, epochs + 1):
             epoch = Epoch(number, self._learn(number - 1, epochs, watcher), self._validate())
             if all(epoch.validation < earlier.validation for earlier in history):
@@ -113,7 +114,7 @@ class EventTrainer:
         self.net.restore(best)
         return history
 
-    def forecaster(self) -> tuple[EventForecaster, Series]:
+    def forecaster(self) -> tuple[EventForecaster, Doubles]:
         """Fits the head. Also gives what it reads at each segment from the training's start to the test's end."""
         task, model = self.task, self.model
         seen = np.arange(task.fit[0], task.test[-1] + 1)

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neuronet.description import LayerDescription
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.errors import NeuroNetError, require_type, suggestion
 from neuronet.layers.event_nets import SCALES
 from neuronet.layers.refinement import checked_passes
 from neuronet.library import STFS_VIEWS
-from neuronet.market.event_task import HORIZON, EventTask, Series, correlation
-from neuronet.market.segments import SLICES, Floats, Integers, Segments
+from neuronet.market.event_task import HORIZON, EventTask, correlation
+from neuronet.market.events import CELLS
+from neuronet.market.segments import SLICES, Segments
 from neuronet.series import stream_order
 
 CLASSES, CLASS_BATCH = 3, 16
@@ -52,17 +54,17 @@ class EventModel(ABC):
         """[samples, cells]"""
         return outputs[:, : self.cells]
 
-    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Series:
+    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Doubles:
         """What the forecast head takes. Here, each scale's mean flow over the cells that the price visited."""
         cell, visited = np.arange(self.cells), _visited(segments, k)
         flows = (outputs[:, 2 * self.cells - (2 * self.cells >> scale) + (cell >> scale)] for scale in range(SCALES))
         return np.column_stack([(flow * visited).sum(1) for flow in flows])
 
-    def head(self, task: EventTask, readings: Series) -> tuple[Series, float]:
+    def head(self, task: EventTask, readings: Doubles) -> tuple[Doubles, float]:
         """The weights and bias that turn a reading into a forecast."""
         return task.regression(readings)
 
-    def scores(self, task: EventTask, readings: Series) -> dict[str, Any]:
+    def scores(self, task: EventTask, readings: Doubles) -> dict[str, Any]:
         """What the net itself achieves on the test, apart from the forecast."""
         k, move = task.scored(task.test), task.segments.move.astype(np.float64)
         return {
@@ -136,14 +138,14 @@ class _RAFT(EventModel):
     def flow(self, outputs: Floats) -> Floats | None:
         return outputs[:, -self.cells :]
 
-    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Series:
+    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Doubles:
         """Each pass's forecast."""
         return np.asarray((outputs.reshape(len(k), self.passes, -1) * _visited(segments, k)[:, None]).sum(2))
 
-    def head(self, task: EventTask, readings: Series) -> tuple[Series, float]:
+    def head(self, task: EventTask, readings: Doubles) -> tuple[Doubles, float]:
         return np.eye(self.passes)[-1], 0.0
 
-    def scores(self, task: EventTask, readings: Series) -> dict[str, Any]:
+    def scores(self, task: EventTask, readings: Doubles) -> dict[str, Any]:
         return {"error_by_pass": [task.score(forecast)["mae"] for forecast in readings.T]}
 
 
@@ -172,13 +174,13 @@ class _S3CENet(EventModel):
     def flow(self, outputs: Floats) -> Floats | None:
         return None
 
-    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Series:
+    def reading(self, outputs: Floats, segments: Segments, k: Integers) -> Doubles:
         """The full view's probabilities of a fall, of neither and of a rise."""
         logits = outputs.reshape(len(k), STFS_VIEWS, -1)[:, 0, -CLASSES:].astype(np.float64)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return np.asarray(odds / odds.sum(1, keepdims=True))
 
-    def scores(self, task: EventTask, readings: Series) -> dict[str, Any]:
+    def scores(self, task: EventTask, readings: Doubles) -> dict[str, Any]:
         k, commonest = task.scored(task.test), np.bincount(task.labels[task.scored(task.fit)]).argmax()
         return {
             "accuracy": float(np.mean(readings[k].argmax(1) == task.labels[k])),
@@ -205,7 +207,7 @@ def _row(*parts: NDArray[np.generic]) -> Floats:
     return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=np.float32, casting="unsafe")
 
 
-def _visited(segments: Segments, k: Integers) -> Series:
+def _visited(segments: Segments, k: Integers) -> Doubles:
     """[samples, cells]: equal weights, with a sum of 1, for the cells in which the level stood."""
     visited = segments.profile(k) > 0
     return np.asarray(visited / visited.sum(1, keepdims=True))
@@ -227,7 +229,7 @@ _CHANNELS = {"": 16, "-small": 8}
 NAMES = tuple(kind + size for kind in _KINDS for size in _CHANNELS)
 
 
-def event_model(name: str, cells: int = 64, passes: int | None = None) -> EventModel:
+def event_model(name: str, cells: int = CELLS, passes: int | None = None) -> EventModel:
     """`passes` of refinement default to the paper's."""
     require_type("A model's name", name, str, "text such as 'raft'")
     if (name := name.lower()) not in NAMES:

@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from neuronet.arguments import checked_flag, whole_number
-from neuronet.files import FilePath, as_path, make_folder
-from neuronet.market.event_task import HORIZON, EventTask, Series, correlation, event_task
+from neuronet.device.tensor import Doubles, Floats
+from neuronet.files import FilePath, make_folder
+from neuronet.market.event_task import HORIZON, EventTask, correlation, event_task
+from neuronet.market.events import SEGMENT_SECONDS
 from neuronet.market.periods import Period, as_period
 from neuronet.market.reading.sources import PathOrFrame
-from neuronet.market.segments import Floats
 from neuronet.market.synthetic_ticks import synthetic_ticks
 from neuronet.market.ticks import tick_chunks
 from neuronet.trading.event_forecast import HEAD, NET, EventForecaster, EventTrainer, net_outputs
 from neuronet.trading.event_models import event_model
-from neuronet.trading.runs.folder import new_folder, refuse_results, remove_run, write_forecast
+from neuronet.trading.runs.folder import chosen_folder, refuse_results, remove_run, write_forecast
+from neuronet.trading.stages.ending import say_errors
 from neuronet.trading.stages.job import Device, context_of
-from neuronet.trading.watcher import Watcher, say_errors
+from neuronet.trading.watcher import Watcher
 
 SYNTHETIC_MINUTES = 1440
 DRAWN, _WARM_UP = 180, 64  # segments that the report shows, and that a recurrent net sees before them
@@ -36,7 +38,7 @@ def run_events(
     seed: int = 0,
     epochs: int | None = None,
     refine: int | None = None,
-    segment: float = 60.0,
+    segment: float = SEGMENT_SECONDS,
     out: FilePath | None = None,
     overwrite: bool = False,
     device: Device = None,
@@ -48,7 +50,7 @@ def run_events(
     started, watcher, seed = time.perf_counter(), Watcher.of(watcher), whole_number("seed", seed, 0)
     chosen, periods = event_model(model or "raft", passes=refine), (as_period(train), as_period(test))
     epochs = epochs if epochs is None else whole_number("epochs", epochs, 1)
-    folder = new_folder(f"{chosen.name}-events") if out is None else as_path(out, "The folder")
+    folder = chosen_folder(out, f"{chosen.name}-events")
     if not checked_flag("overwrite", overwrite):
         refuse_results(folder, (NET, HEAD))
     source = synthetic_ticks(SYNTHETIC_MINUTES, seed) if ticks is None else ticks
@@ -101,7 +103,7 @@ def _settings(trainer: EventTrainer, epochs: int | None) -> dict[str, Any]:
     }
 
 
-def _write(folder: Path, task: EventTask, report: Mapping[str, Any], forecast: Series, flow: Floats | None) -> Path:
+def _write(folder: Path, task: EventTask, report: Mapping[str, Any], forecast: Doubles, flow: Floats | None) -> Path:
     from neuronet.trading.report import write_report
     from neuronet.trading.report.events import event_sections  # matplotlib is slow to import
 
@@ -130,13 +132,13 @@ def _drawn_flow(forecaster: EventForecaster, task: EventTask) -> Floats | None:
     return model.flow(outputs[_WARM_UP:])
 
 
-def _planted(task: EventTask, seed: int) -> Series:
+def _planted(task: EventTask, seed: int) -> Doubles:
     """The synthetic drift in the minute in which each test segment starts."""
     drift = synthetic_ticks(SYNTHETIC_MINUTES, seed)["drift"].resample("1min").first()
     return np.asarray(drift.reindex(task.segments.start[task.test], method="ffill"), np.float64)
 
 
-def _forecast_scores(task: EventTask, forecast: Series) -> dict[str, Any]:
+def _forecast_scores(task: EventTask, forecast: Doubles) -> dict[str, Any]:
     others = {name: task.score(each) for name, each in task.baselines().items()}
     parts = {"fit": task.fit, "validation": task.validation, "test": task.test}
     return task.score(forecast) | {

@@ -25,8 +25,8 @@ from neuronet.net import Net
 from neuronet.presets import Preset
 from neuronet.settings import Training
 from neuronet.trading.inputs.encoding import history_of
-from neuronet.trading.learning import agents
 from neuronet.trading.learning.refine import refined
+from neuronet.trading.learning.shaping import silenceable
 from neuronet.trading.runs.data import Data
 from neuronet.trading.runs.saved import Saved, check_agent, check_readers, mql5_name
 
@@ -133,7 +133,7 @@ class Recipe:
         if self.refine:
             preset = refined(preset, self.refine)
         if dialect:
-            preset = replace(preset, actor=agents.silenceable(preset.actor))
+            preset = replace(preset, actor=silenceable(preset.actor))
 
         training, new = replace(preset.training, stfs_views=self.stfs_views), [n for n in wanted if n not in nets]
         settings = {"encoder": training, "head": replace(training, frozen=())}

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
 
-Price = TypeVar("Price", float, NDArray[np.float64])
+Price = TypeVar("Price", float, Doubles)
 
 # A share of a point or of a lot step: larger than the error of a float32 output, and smaller than any real difference.
 SLACK = 1e-4
@@ -76,7 +76,7 @@ class Terms:
     def lot_margin(self, price: Price) -> Price:
         return self.lot_value(price) * price / self.leverage
 
-    def spreads(self, bars: pd.DataFrame) -> NDArray[np.float64]:
+    def spreads(self, bars: pd.DataFrame) -> Doubles:
         """Each bar's ask less its bid, in price units."""
         if self.spread is not None:
             return np.full(len(bars), self.spread * self.point)

@@ -1,9 +1,7 @@
 """How a stage tells of its progress."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from neuronet.errors import require_type
 
@@ -26,24 +24,12 @@ class Watcher:
     def say(self, text: str) -> None:
         logging.getLogger("neuronet").info("%s", text)
 
-    def begin(self, total: int, done: int = 0) -> None:
-        """A stretch of work on `total` bars starts, or goes on after `done` of them."""
+    def begin(self, total: int, done: int = 0, unit: str = "bars") -> None:
+        """A stretch of work on `total` bars or segments starts, or goes on after `done` of them."""
 
-    def advance(self, bars: int, text: str) -> None:
-        """Called often."""
+    def advance(self, count: int, text: str) -> None:
+        """Called often, with the number done since the call before."""
 
     def milestone(self, text: str) -> None:
         """A part of the stretch, such as an epoch, is done."""
         self.say(text)
-
-
-def tested_on(report: Mapping[str, Any]) -> str:
-    return f"on the {'synthetic ' if report['settings']['synthetic'] else ''}test period"
-
-
-def say_errors(watcher: Watcher, report: Mapping[str, Any], subject: str) -> None:
-    """The forecast's, beside those of its baselines."""
-    forecast = report["forecast"]
-    watcher.say(f"\n{subject} {tested_on(report)} (lower is better)")
-    for label, error in {report["settings"]["model"]: forecast["mse"], **forecast["baselines"]}.items():
-        watcher.say(f"  {label.replace('_', ' '):<24}{error:>10.3f}")

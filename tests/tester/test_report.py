@@ -12,7 +12,7 @@ import pytest
 from neuronet import NeuroNetError
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.trading.outcome import pool
-from neuronet.trading.report import FILES, Section, Table, charts, figure, write_report
+from neuronet.trading.report import Section, Table, charts, figure, write_report
 from neuronet.trading.terms import Terms
 from neuronet.trading.tester.backtest import backtest
 from neuronet.trading.tester.expert import Expert, Rule
@@ -21,6 +21,7 @@ from tests.manual import run_examples
 from tests.tester.support import follower, restless, scripted
 
 BARS = synthetic_bars(600)
+FILES = ("trades.csv", "decisions.csv", "report.html", "report.json")
 TRAINING = {
     "settings": {"model": "raft", "data": "made up", "synthetic": True, "training": {"rate": np.float32(0.5)}},
     "forecast": {"mse": 0.72, "baselines": {"mean": 0.9, "last_bar": 1.4, "ridge": 0.69}, "best_epoch": 2},

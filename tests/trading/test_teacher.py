@@ -11,7 +11,7 @@ import neuronet as nn
 from neuronet.market.synthetic import synthetic_bars
 from neuronet.trading.inputs.accounts import standing
 from neuronet.trading.inputs.scale import Scale
-from neuronet.trading.learning import agents
+from neuronet.trading.learning import shaping
 from neuronet.trading.learning.teacher import Teacher
 from neuronet.trading.terms import Terms
 from neuronet.trading.tester.backtest import backtest
@@ -131,19 +131,19 @@ def test_ranges_follow_the_atr_unless_the_nets_are_ported():
 def test_a_timid_actor_is_stretched_until_it_trades_and_a_bold_one_is_left(ctx, dialect):
     layers, scale = nn.preset("embedding").actor, PORTED if dialect else SCALE
     actor, rng = (
-        nn.Net(ctx, agents.silenceable(layers) if dialect else layers, dialect=dialect),
+        nn.Net(ctx, shaping.silenceable(layers) if dialect else layers, dialect=dialect),
         np.random.default_rng(0),
     )
-    agents.start_actor(actor, scale)
+    shaping.start_actor(actor, scale)
     inputs = rng.normal(size=(400, 13)), rng.normal(size=(400, actor.second_size))
     actor.run(*inputs)
     actor.TrainMode(False)
     before = actor.run(*inputs)
     wanted = np.quantile(np.abs(before[:, 0] - before[:, 3]), 0.9)
-    assert agents.embolden(actor, before, wanted / 2) == 1
+    assert shaping.embolden(actor, before, wanted / 2) == 1
     assert_array_equal(actor.run(*inputs), before)
 
-    assert agents.embolden(actor, before, 2 * wanted) > 1.3
+    assert shaping.embolden(actor, before, 2 * wanted) > 1.3
     after = actor.run(*inputs)
     assert 0.1 <= np.mean(np.abs(after[:, 0] - after[:, 3]) >= 2 * wanted) < 0.2
     assert_array_equal(after[:, 0] > after[:, 3], before[:, 0] > before[:, 3])

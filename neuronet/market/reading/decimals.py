@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.market.reading.table import Table, marked
 
 _SAMPLE_ROWS = 1000
@@ -42,14 +42,14 @@ def decimal_mark(table: Table) -> str:
     return ","
 
 
-def read_numbers(table: Table, name: str, decimal: str) -> NDArray[np.float64]:
+def read_numbers(table: Table, name: str, decimal: str) -> Doubles:
     """NaN for a blank cell and, in a column other than the prices, for `NO_VALUE`. Other words are refused."""
     cells = table.cells[name]
     numbers = _plain_numbers(cells, decimal)
     if numbers is None:
         cells = _undecorated(cells)
         numbers = _spelt_numbers(cells, decimal)
-    values: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False)
+    values: Doubles = numbers.to_numpy(zero_copy_only=False)
     unusable = ~(np.abs(values) < _LARGEST)
     if unusable.any():
         if name not in table.prices and pa.types.is_string(cells.type):

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError, require_type
 from neuronet.market.columns import PRICES
 from neuronet.market.reading.decimals import NO_VALUE, decimal_mark, read_numbers
@@ -19,8 +20,8 @@ from neuronet.market.reading.times import TimeReader
 @dataclass(frozen=True)
 class Records:
     table: Table  # for messages
-    times: NDArray[np.int64]  # nanoseconds since 1970
-    numbers: dict[str, NDArray[np.float64]]  # NaN where a cell is blank
+    times: Integers  # nanoseconds since 1970
+    numbers: dict[str, Doubles]  # NaN where a cell is blank
 
 
 def read_records(source: Source, dayfirst: bool | None, decimal: str | None) -> Iterator[Records]:

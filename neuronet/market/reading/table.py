@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.columns import PRICES, QUOTES
 
@@ -21,7 +22,7 @@ class Table:
 
     source: str
     cells: dict[str, pa.Array]
-    rows: NDArray[np.int64]  # the number that a message gives each row
+    rows: Integers  # the number that a message gives each row
     separator: str | None = None  # None for a DataFrame
     notes: tuple[int, ...] = ()  # lines of words that were left out
 

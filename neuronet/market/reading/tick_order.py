@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.clock import SECOND
 from neuronet.market.reading.sources import Source
@@ -20,10 +20,10 @@ _LONG_AGO = np.iinfo(np.int64).min
 
 @dataclass(frozen=True)
 class Ticks:
-    times: NDArray[np.int64]
-    quotes: NDArray[np.float64]  # [2, ticks] bid and ask; NaN where unchanged
+    times: Integers
+    quotes: Doubles  # [2, ticks] bid and ask; NaN where unchanged
 
-    def __getitem__(self, rows: slice | NDArray[np.int64]) -> "Ticks":
+    def __getitem__(self, rows: slice | Integers) -> "Ticks":
         return Ticks(self.times[rows], self.quotes[:, rows])
 
 
@@ -79,7 +79,7 @@ def _across_summer_time(batches: Iterable[Batch]) -> Iterator[Batch]:
     late.warn()
 
 
-def _turn_of_clock(times: NDArray[np.int64]) -> int:
+def _turn_of_clock(times: Integers) -> int:
     """The row at which the times go from the end of an hour to its start and stay there, or 0."""
     back = np.flatnonzero(times[1:] + _MINUTE < times[:-1]) + 1
     if len(back) != 1:

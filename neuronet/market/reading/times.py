@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.market.clock import DAY, SECOND
 from neuronet.market.reading.sources import Source
 from neuronet.market.reading.table import Table
 
-Integers = NDArray[np.int64]
 Characters = NDArray[np.uint8]  # [rows, bytes], of cells that have one shape
 
 _NO_TIME = np.iinfo(np.int64).min

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from neuronet.device.tensor import Doubles, Floats
 from neuronet.market.clock import DAY
 from neuronet.trading.inputs.scale import BALANCES, ETALON_BALANCE, Scale
 from neuronet.trading.tester.orders import BUY, SELL, Opening
@@ -12,7 +13,7 @@ from neuronet.trading.tester.orders import BUY, SELL, Opening
 _CENT = 0.01  # stands in for a ruined account's balance as a divisor
 _AGE = 36000  # seconds
 
-Values = float | NDArray[np.float64]
+Values = float | Doubles
 
 
 class Standing(NamedTuple):
@@ -26,7 +27,7 @@ class Standing(NamedTuple):
     profits: tuple[Values, Values]
     aged_profit: Values  # the sum of each position's age in seconds times the size of its profit
 
-    def vector(self, time: ArrayLike, scale: Scale) -> NDArray[np.float32]:
+    def vector(self, time: ArrayLike, scale: Scale) -> Floats:
         """[..., 13]. `time` is the opening of the newest closed bar."""
         base, turns = np.maximum(self.last_balance, _CENT), 2 * np.pi * np.asarray(time) / DAY
         # A live account may be far larger than any that Study showed the actor.

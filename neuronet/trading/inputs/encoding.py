@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from neuronet.device.tensor import Floats
+from neuronet.device.tensor import Floats, Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.features import FeatureSeries
 from neuronet.market.task import CLOCK_PERIOD, ForecastTask
@@ -16,7 +15,7 @@ from neuronet.net import Net
 _TIMED = ("Mamba4CastEmbeding", "TSPositionEncoder")
 _AT_ONCE = 2048  # bars, so that memory does not grow with the period
 
-Samples = NDArray[np.int64]
+Samples = Integers
 
 
 def history_of(encoder: Net, names: tuple[str, ...]) -> int:

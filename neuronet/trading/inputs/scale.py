@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.trading.terms import Terms
 from neuronet.trading.tester.expert import Rule
 
@@ -42,12 +42,12 @@ class Scale:
         return 1.0 if self.ported else self.full_lot
 
     @property
-    def to_orders(self) -> NDArray[np.float64]:
+    def to_orders(self) -> Doubles:
         """Times the outputs, what `rule` takes."""
         return np.array([self.lot, 1, 1] * 2)
 
     @property
-    def to_action(self) -> NDArray[np.float64]:
+    def to_action(self) -> Doubles:
         """Times the outputs, the action."""
         return np.array([self.lot / self.full_lot, 1, 1] * 2)
 

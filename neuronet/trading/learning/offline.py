@@ -4,16 +4,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from neuronet.device.tensor import Floats
+from neuronet.device.tensor import Doubles, Floats
 from neuronet.formats import Snapshot
 from neuronet.market.task import ForecastTask
 from neuronet.net import Net
 from neuronet.presets import ACTIONS
 from neuronet.series import stream_order
 from neuronet.trading.inputs.encoding import Samples, encoded, forecast, inputs_for
-from neuronet.trading.learning import agents
+from neuronet.trading.learning import agents, shaping
 from neuronet.trading.learning.teacher import Teacher
 from neuronet.trading.runs.checkpoint import Checkpoint
 from neuronet.trading.watcher import Watcher
@@ -26,8 +25,6 @@ FORECAST_SHARE = 0.5  # of the epochs, before the actor and critic join
 AGENT_RATES = {"actor": 1e-3, "critic": 3e-4}  # as they join; all rates fall to 0
 ACTOR_SHARE = 0.7  # the length of the actor's gradient on the encoder's output, as a share of the head's
 LEG = 128  # steps, after which a checkpoint may be saved
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -101,14 +98,14 @@ class Study:
                 self.nets[name].training = self._settings[name]
 
     def embolden(self) -> float:
-        """After `train`. See `agents.embolden`; the outputs are those for a new account on the validation bars."""
+        """After `train`. See `shaping.embolden`; the outputs are those for a new account on the validation bars."""
         assert self.teacher
         encoder, actor = self.nets["encoder"], self.nets["actor"]
         pieces = encoded(encoder, self.task, self.task.validation)
         outputs = np.concatenate([actor.run(self.teacher.new_accounts(t), z) for t, z in pieces])
         for net in (encoder, actor):
             net.Clear()
-        return agents.embolden(actor, outputs, self.teacher.least_lot)
+        return shaping.embolden(actor, outputs, self.teacher.least_lot)
 
     @property
     def _first_joint(self) -> int:
@@ -119,7 +116,7 @@ class Study:
         encoder, head, epoch = self.nets["encoder"], self.nets["head"], len(self.epochs)
         if not self._step:
             for name, net in self.nets.items():
-                agents.let_actor_learn(net) if name == "actor" else net.TrainMode(True)
+                agents.let_learn(name, net)
                 net.Clear()
         settled = epoch >= max(1, round(STATISTICS_SHARE * self.count))
         encoder.training = replace(self._settings["encoder"], freeze_statistics=settled)
@@ -152,7 +149,7 @@ class Study:
                 report(t.shape[1], error)
         self._step += len(t)
 
-    def _teach(self, t: Samples, z: Floats, accounts: Floats, wanted: Array, noise: Array) -> _Errors:
+    def _teach(self, t: Samples, z: Floats, accounts: Floats, wanted: Doubles, noise: Doubles) -> _Errors:
         assert self.teacher
         actor, critic, scale = self.nets["actor"], self.nets["critic"], self.teacher.scale
         outputs = actor.feedForward(accounts, z)
@@ -223,7 +220,7 @@ def _blended(head: Floats, actor: Floats) -> Floats:
     return head + np.float32(ACTOR_SHARE * lengths[0] / lengths[1] if lengths[1] else 0) * actor
 
 
-def _measured(actions: Array, wanted: Array, miss: Array, rewards: Array) -> _Errors:
+def _measured(actions: Doubles, wanted: Doubles, miss: Doubles, rewards: Doubles) -> _Errors:
     """The actor is judged by its net lot alone, since the levels earn nothing by themselves."""
     lots = wanted[:, 0] - wanted[:, 3]
     parts = (actions[:, 0] - actions[:, 3] - lots, lots, miss, rewards)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from neuronet.device.tensor import Floats
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.market.clock import DAY
 from neuronet.market.features import FeatureSeries
 from neuronet.net import Net
@@ -35,7 +34,7 @@ _CRITICS = ("critic-1", "critic-2")
 class _Moment(NamedTuple):
     account: Floats
     z: Floats
-    outputs: NDArray[np.float64]  # as traded, with their noise
+    outputs: Doubles  # as traded, with their noise
     equity: float
     day: int
 
@@ -55,7 +54,7 @@ class OnlineStudy:
             net, target = (load(name.partition("-")[0]) for _ in range(2))
             rate = ACTOR_RATE if name == "actor" else CRITIC_RATE
             net.training = replace(net.training, rate=rate, freeze_statistics=True)
-            agents.let_actor_learn(net) if name == "actor" else net.TrainMode(True)
+            agents.let_learn(name, net)
             target.TrainMode(False)
             self.nets |= {name: net, f"target-{name}": target}
         self._moments: list[_Moment] = []
@@ -99,7 +98,7 @@ class OnlineStudy:
         random, now = np.random.default_rng([self.seed, len(self.episodes)]), None
         self._moments, self._misses = [], []
 
-        def act(opening: Opening) -> NDArray[np.float64]:
+        def act(opening: Opening) -> Doubles:
             nonlocal now
             now = standing(opening, now)
             watcher.advance(1, f"episode {len(self.episodes) + 1}")
@@ -109,7 +108,7 @@ class OnlineStudy:
         error = float(np.mean(self._misses or [0]))
         self.episodes.append({"net_profit": result.net_profit, "trades": len(result.trades), "error": error})
 
-    def _act(self, now: Standing, opening: Opening, z: Floats, noise: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _act(self, now: Standing, opening: Opening, z: Floats, noise: Doubles) -> Doubles:
         account = now.vector(opening.bars.time[-1], self.scale)
         outputs = agents.explored(self.nets["actor"].feedForward(account, z), self.scale, noise)
         self._moments.append(_Moment(account, z, outputs, opening.account.equity, opening.time // DAY))
@@ -118,7 +117,7 @@ class OnlineStudy:
             del self._moments[:-1]
         return outputs * self.scale.to_orders
 
-    def _learn(self, accounts: Floats, zs: Floats, traded: Floats, equity: Floats, days: NDArray[np.int64]) -> None:
+    def _learn(self, accounts: Floats, zs: Floats, traded: Floats, equity: Floats, days: Integers) -> None:
         """The critics take one update for each bar. Only the actor's update reads them, so they wait for it.
 
         Each twin learns from every other bar, which keeps their errors apart.

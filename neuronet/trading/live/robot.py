@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from neuronet.errors import NeuroNetError
+from neuronet.market.columns import PRICES
 from neuronet.trading.live.feed import Live, bars_kept
 from neuronet.trading.live.ledger import Ledger
 from neuronet.trading.live.terminal import Outage, Terminal
@@ -20,7 +21,7 @@ POLL_SECONDS, RETRY_SECONDS = 0.25, 5.0
 # The tester trades at a bar's opening. A bar is too old for that once this share of it has passed, unless it has had
 # so few ticks that its market has only just opened.
 LATE_SHARE, FEW_TICKS = 0.25, 20
-_COLUMNS = ["open", "high", "low", "close", "tick_volume", "spread"]
+_COLUMNS = [*PRICES, "tick_volume", "spread"]
 
 
 class Robot:

@@ -1,6 +1,6 @@
 """A run's report: one self-contained page, with its figures and tables as files beside it."""
 
 from neuronet.trading.report.blocks import Section, Table, figure
-from neuronet.trading.report.writing import FILES, write_report
+from neuronet.trading.report.writing import write_report
 
-__all__ = ["FILES", "Section", "Table", "figure", "write_report"]
+__all__ = ["Section", "Table", "figure", "write_report"]

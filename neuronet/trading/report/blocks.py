@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+
+Report = Mapping[str, Any]  # what report.json holds, or a part of it
 
 BLUE, ORANGE, GREEN, RED, GREY, PURPLE = "#1f63b8", "#d9822b", "#1e8a5a", "#c8372d", "#7b8490", "#7d55c7"
 _WIDTH = 10.5  # inches, which fill the page at the charts' own size of text
@@ -60,11 +61,6 @@ def figure(rows: int = 1, columns: int = 1, height: float = 3.0, **options: Any)
 def legend(axes: Any) -> None:
     """In a row above the plot, where it hides nothing."""
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=8, frameon=False, borderaxespad=0, fontsize=9)
-
-
-def whole_ticks(axes: Any) -> None:
-    """For an axis of epochs."""
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 def image_address(chart: Figure) -> str:

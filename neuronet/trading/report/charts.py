@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.trading.outcome import Result
 from neuronet.trading.report.blocks import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, figure, legend
 from neuronet.trading.tester.luck import Luck
@@ -91,11 +92,11 @@ def luck_chart(result: Result, chance: Luck) -> Figure:
     return chart
 
 
-def _edges(bars: int) -> NDArray[np.int64]:
+def _edges(bars: int) -> Integers:
     return np.arange(0, bars, math.ceil(bars / MOST_POINTS))
 
 
-def _thinned(values: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _thinned(values: ArrayLike) -> tuple[Integers, Doubles]:
     """The bars and values to draw: both ends, and the lowest and highest of each stretch."""
     series = pd.Series(np.asarray(values, np.float64))
     stretches = series.groupby(np.searchsorted(_edges(len(series)), series.index, "right"))
@@ -103,7 +104,7 @@ def _thinned(values: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.float64]]
     return bars, series.to_numpy()[bars]
 
 
-def _bars_of(times: "pd.Series[Any]", result: Result) -> NDArray[np.int64]:
+def _bars_of(times: "pd.Series[Any]", result: Result) -> Integers:
     return np.asarray(result.curve.index.searchsorted(times, "right") - 1)
 
 

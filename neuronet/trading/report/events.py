@@ -1,19 +1,14 @@
 """The report's sections on events, the estimated flow and the loss."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from neuronet.device.tensor import Doubles, Floats, Integers
 from neuronet.market.clock import DAY
-from neuronet.market.event_task import HORIZON, EventTask, Series
-from neuronet.market.segments import Floats, Integers
-from neuronet.trading.report import Section, Table, figure
-from neuronet.trading.report.blocks import BLUE, GREY, RED, label, legend, whole_ticks
-
-Report = Mapping[str, Any]
+from neuronet.market.event_task import HORIZON, EventTask
+from neuronet.trading.report.blocks import BLUE, GREY, RED, Report, Section, Table, figure, label, legend
+from neuronet.trading.report.training import epochs_chart
 
 _MEASURES = {
     "flow_and_last_move": "Correlation of the flow with the move just made",
@@ -26,11 +21,11 @@ _MEASURES = {
 
 
 def event_sections(
-    task: EventTask, report: Report, k: Integers, flow: Floats | None, forecast: Series
+    task: EventTask, report: Report, k: Integers, flow: Floats | None, forecast: Doubles
 ) -> list[Section]:
     """`k` are the segments to draw, and `flow` is theirs."""
     found, scores, encoding = report["events"], report["forecast"], task.encoding
-    days = len(task.test) * encoding.seconds / DAY
+    days, loss = len(task.test) * encoding.seconds / DAY, report["settings"]["loss"]
     rows = {"this model": scores, **scores["baseline_scores"]}
     tables = [
         Table(
@@ -55,11 +50,11 @@ def event_sections(
                 *tables,
             ],
         ),
-        Section("Learning", [_loss_chart(report["settings"]["loss"], found)]),
+        Section("Learning", [epochs_chart(loss[0].upper() + loss[1:], found["losses"], found["best_epoch"], {})]),
     ]
 
 
-def _events_chart(task: EventTask, k: Integers, flow: Floats | None, forecast: Series) -> Figure:
+def _events_chart(task: EventTask, k: Integers, flow: Floats | None, forecast: Doubles) -> Figure:
     segments, edges = task.segments, np.arange(len(k) + 1)
     chart, (events, *middle, drift) = figure(2 + (flow is not None), height=5.5 if flow is None else 8.5, sharex=True)
     chart.set_label("The events, the estimated flow, and the forecast beside what came")
@@ -100,16 +95,4 @@ def _events_chart(task: EventTask, k: Integers, flow: Floats | None, forecast: S
         FuncFormatter(lambda x, _: times[int(x)].replace("T", " ") if 0 <= x < len(k) else "")
     )
     legend(drift)
-    return chart
-
-
-def _loss_chart(name: str, found: Report) -> Figure:
-    chart, axes = figure()
-    chart.set_label("The loss by epoch")
-    for part in ("train", "validation"):
-        axes.plot(*zip(*((epoch["number"], epoch[part]) for epoch in found["losses"]), strict=True), ".-", label=part)
-    axes.axvline(found["best_epoch"], color=GREY, linewidth=0.8, label="epoch kept")
-    axes.set(title=name[0].upper() + name[1:], xlabel="Epoch")
-    whole_ticks(axes)
-    legend(axes)
     return chart

@@ -1,23 +1,19 @@
-"""The page's sections on a test."""
-
-from collections.abc import Mapping
-from typing import Any
+"""The page's sections on a test. `figures` are those of `statistics.summary`."""
 
 import numpy as np
 import pandas as pd
 
 from neuronet.trading.outcome import Result
-from neuronet.trading.report.blocks import Section, Table, cell, label
+from neuronet.trading.report.blocks import Report, Section, Table, cell, label
 from neuronet.trading.report.charts import MOST_MARKED_TRADES, account_chart, luck_chart, price_chart
 from neuronet.trading.tester.broker import NO_MONEY
 from neuronet.trading.tester.luck import LEAST_ENTRIES, LEVEL, Luck
 from neuronet.trading.tester.orders import BUY, OUTPUTS
 
 MOST_LISTED_TRADES = 500
-Figures = Mapping[str, Any]  # from `statistics.summary`
 
 
-def headline(figures: Figures) -> dict[str, str]:
+def headline(figures: Report) -> dict[str, str]:
     return {
         f"Net profit, {figures['currency']}": f"{figures['net_profit']:+,.2f}",
         f"Balance, from {figures['deposit']:,.0f}": f"{figures['final_balance']:,.2f}",
@@ -28,7 +24,7 @@ def headline(figures: Figures) -> dict[str, str]:
     }
 
 
-def trading_sections(result: Result, figures: Figures, chance: Luck) -> list[Section]:
+def trading_sections(result: Result, figures: Report, chance: Luck) -> list[Section]:
     few = chance.entries < LEAST_ENTRIES
     decisions = _decisions(result, few)
     if result.trades.empty:
@@ -76,7 +72,7 @@ def _account(result: Result) -> Section:
     return Section("Balance and equity", [*notes, account_chart(result)])
 
 
-def _figures(figures: Figures) -> Section:
+def _figures(figures: Report) -> Section:
     sides = figures, figures["longs"], figures["shorts"]
     trades = [
         [label(name), *(_fixed(side[name]) for side in sides)]
@@ -108,7 +104,7 @@ def _figures(figures: Figures) -> Section:
     )
 
 
-def _luck(result: Result, figures: Figures, chance: Luck) -> Section:
+def _luck(result: Result, figures: Report, chance: Luck) -> Section:
     hold, random = figures["buy_and_hold"], figures["random_entries"]
     rows: list[list[str | None]] = [
         ["this test", _fixed(figures["net_profit"]), _between(*chance.interval)],

@@ -16,11 +16,10 @@ from neuronet.files import FilePath, make_folder, replacing
 from neuronet.trading.outcome import Result
 from neuronet.trading.report import trading, training
 from neuronet.trading.report.blocks import Section, Table, cell, image_address
+from neuronet.trading.report.settings import runs_section, settings_tables
 from neuronet.trading.runs.folder import DECISIONS, FIGURES, PAGE, TRADES
 from neuronet.trading.tester.luck import luck
 from neuronet.trading.tester.statistics import summary
-
-FILES = (TRADES, DECISIONS, PAGE, FIGURES)
 
 
 def write_report(
@@ -29,7 +28,7 @@ def write_report(
     result: Result | None = None,
     sections: Sequence[Section] = (),
 ) -> Path:
-    """Writes FILES, replacing any that are there, and returns the page's path.
+    """Writes the report's files, replacing any that are there, and returns the page's path.
 
     report.json holds `report` and, under "trading", the figures of `result`. It goes last, so a folder that has one is
     complete. The page shows the report's settings, forecast, epochs, curves and runs, and then `sections`.
@@ -43,7 +42,7 @@ def write_report(
     settings = {name: value for name, value in report.get("settings", {}).items() if name != "terms" or not result}
     forecast = report.get("forecast") or {}
     page: dict[str, Any] = {"settings": settings}
-    first, tables = [], training.settings_tables(settings)
+    first, tables = [], settings_tables(settings)
     if result:
         chance = luck(result)
         figures = report["trading"] = summary(result, chance)
@@ -53,7 +52,7 @@ def write_report(
         page |= {"symbol": result.terms.symbol, "tested": result.curve.index[[0, -1]]}
     elif "mse" in forecast:
         page["headline"] = training.forecast_headline(forecast)
-    runs = training.runs_section(report.get("runs", ()))
+    runs = runs_section(report.get("runs", ()))
     ordered = [*first[:1], runs, *first[1:], *training.training_sections(report), *sections]
     html = _render([section for section in (*ordered, Section("Settings", tables)) if section.blocks], page)
     text = json.dumps(report, indent=2, default=_plain) + "\n"

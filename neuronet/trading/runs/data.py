@@ -1,17 +1,14 @@
 """The bars that a stage works on."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from neuronet.errors import NeuroNetError
 from neuronet.files import as_path
 from neuronet.market.bars import BarSource, read_bars
-from neuronet.market.clock import epoch_seconds
 from neuronet.market.features import own_columns
 from neuronet.market.split import TEST_SHARE, TICKS_TEST_SHARE
 from neuronet.market.synthetic import synthetic_bars
@@ -94,9 +91,3 @@ class Data:
         if self.source is None:
             raise NeuroNetError("These models name no file of bars. Give one, as the command's first argument.")
         return self
-
-
-def fingerprint(bars: pd.DataFrame) -> str:
-    digest = hashlib.sha256(epoch_seconds(bars).tobytes())
-    digest.update(np.ascontiguousarray(bars.to_numpy(np.float64)).data)
-    return digest.hexdigest()[:16]

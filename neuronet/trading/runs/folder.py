@@ -16,10 +16,9 @@ import numpy as np
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path, explaining, make_folder, reading, replacing
 from neuronet.trading.runs.checkpoint import Checkpoint
-from neuronet.trading.runs.record import RECORD, Record, read_record
+from neuronet.trading.runs.record import RECORD, STAGES, TEST, Record, read_record
 from neuronet.trading.runs.saved import Saved
 
-STAGES = ("study", "study-online", "test")
 TRADES, DECISIONS, PAGE, FIGURES = "trades.csv", "decisions.csv", "report.html", "report.json"
 FORECAST, RESULT = "forecast.npz", "result.npz"
 # The figures come first: they are written last, and say that the rest is whole.
@@ -28,8 +27,10 @@ OFFLINE = "offline"  # the folder that keeps the actor and critic as they were b
 TUNED = ("actor", "critic")
 
 
-def new_folder(label: str) -> Path:
-    """A name under `runs` that is not taken."""
+def chosen_folder(out: FilePath | None, label: str) -> Path:
+    """`out`, or else a name under `runs` that is not taken."""
+    if out is not None:
+        return as_path(out, "The folder")
     name = f"{label}-{datetime.now():%Y%m%d-%H%M%S}"
     return next(path for n in count(1) if not (path := Path("runs", name + f"-{n}" * (n > 1))).exists())
 
@@ -71,14 +72,13 @@ def write_forecast(folder: Path, **arrays: Any) -> None:
 
 
 class RunFolder:
-    def __init__(self, path: FilePath, record: Record) -> None:
-        self.path, self.record = as_path(path, "The folder"), record
+    def __init__(self, path: Path, record: Record) -> None:
+        self.path, self.record = path, record
         self.checkpoint = Checkpoint(self.path)
 
     @classmethod
-    def create(cls, path: FilePath, record: Record, overwrite: bool, source: Saved | None = None) -> "RunFolder":
+    def create(cls, folder: Path, record: Record, overwrite: bool, source: Saved | None = None) -> "RunFolder":
         """The folder of a new run, or of the same one if that was begun before. `source` is only read."""
-        folder = as_path(path, "The folder")
         with explaining(f"read {folder}"):
             is_source = source and folder.exists() and folder.samefile(source.folder)
             has_record = (folder / RECORD).exists()
@@ -112,7 +112,7 @@ class RunFolder:
                     shutil.copyfile(source.folder / file, path)
 
     def is_done(self, stage: str) -> bool:
-        return (self.path / FIGURES).exists() if stage == "test" else self.record.results(stage) is not None
+        return (self.path / FIGURES).exists() if stage == TEST else self.record.results(stage) is not None
 
     def begin(self, stage: str, job: Mapping[str, Any], overwrite: bool, may_be_done: bool = False) -> bool:
         """Returns whether there is work to do. An unfinished stage with the same `job` keeps its checkpoint."""
@@ -133,9 +133,9 @@ class RunFolder:
                     "Repeat its command to resume it, choose another --out, or pass --overwrite."
                 )
         make_folder(self.path)
-        for name in (*TEST_FILES, RECORD, *self.record.models.values()):
-            left_by_a_kill = self.path.glob(f".{glob.escape(name)}.*.tmp")
-            remove_files(self.path, [path.name for path in left_by_a_kill])
+        for file in (self.path / name for name in (*TEST_FILES, RECORD, *_with_offline(self.record.models))):
+            left_by_a_kill = file.parent.glob(f".{glob.escape(file.name)}.*.tmp")
+            remove_files(file.parent, [path.name for path in left_by_a_kill])
         if overwrite or earlier != job:
             remove_files(self.path, TEST_FILES)
             self.checkpoint.remove()

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from neuronet.device.context import Context
+from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
 from neuronet.market.columns import PRICES
 from neuronet.market.features import NET_WARM_UP, WARM_UP
 from neuronet.trading.inputs.accounts import Standing, standing
 from neuronet.trading.inputs.encoding import history_of, inputs_for, series_for
-from neuronet.trading.runs.record import Record, read_record
+from neuronet.trading.runs.record import ONLINE, Record, read_record
 from neuronet.trading.runs.saved import Saved, check_readers
 from neuronet.trading.terms import Terms
 from neuronet.trading.tester.expert import Expert
@@ -41,7 +41,7 @@ class Trader:
     def expert(self) -> Expert:
         return Expert(self, self.scale.rule, self._tail + NET_WARM_UP)
 
-    def __call__(self, opening: Opening) -> NDArray[np.float64]:
+    def __call__(self, opening: Opening) -> Doubles:
         encoder, closed = self.nets["encoder"], opening.bars
         missed = NET_WARM_UP if self._seen is None else min(closed.count - self._seen - 1, NET_WARM_UP)
         if missed < 0:
@@ -69,7 +69,7 @@ class Trader:
 def load_policy(folder: FilePath, context: Context) -> Expert:
     """The policy of a run, for the terms that it was last tested on, or else trained on."""
     record = read_record(folder)
-    record.require_finished("study-online", folder)
+    record.require_finished(ONLINE, folder)
     return Trader(context, Saved.find(folder), record, record.terms).expert
 
 

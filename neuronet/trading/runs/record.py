@@ -10,13 +10,14 @@ import pandas as pd
 from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path, reading, replacing
 from neuronet.market.clock import epoch_seconds
-from neuronet.market.features import FEATURES, features
+from neuronet.market.features import features
 from neuronet.market.periods import Period, parse_period
 from neuronet.market.timeframes import bar_seconds
 from neuronet.trading.inputs.scale import Scale
 from neuronet.trading.terms import Terms
 
 RECORD = "run.json"
+STAGES = STUDY, ONLINE, TEST = "study", "study-online", "test"
 _VERSION = 1
 
 
@@ -51,7 +52,7 @@ class Record:
     @property
     def learned(self) -> list[Period]:
         """Every period known to have changed a weight."""
-        own = [self.stages[stage]["job"]["period"] for stage in ("study", "study-online") if stage in self.stages]
+        own = [self.stages[stage]["job"]["period"] for stage in (STUDY, ONLINE) if stage in self.stages]
         return [parse_period(text) for text in dict.fromkeys([*own, *self.inherited])]
 
     def scale(self, terms: Terms, quirks: frozenset[str]) -> Scale:
@@ -76,7 +77,7 @@ class Record:
 def market_facts(bars: pd.DataFrame, span: range, names: tuple[str, ...]) -> dict[str, Any]:
     """The fields of a record that come from the bars of the training period."""
     seen = bars.iloc[span.start : span.stop]
-    atr = features(bars.iloc[: span.stop])[span.start :, FEATURES.index("atr")]
+    atr = features(bars.iloc[: span.stop], ("atr",))[span.start :, 0]
     uses_volumes = "volume" in names or "tick_volume" in names
     return {
         "features": names,

@@ -13,7 +13,8 @@ from neuronet.market.features import FEATURES
 from neuronet.market.periods import Period, as_period
 from neuronet.net import Net
 from neuronet.presets import ACCOUNT, ACTIONS
-from neuronet.trading.runs.record import RECORD, Record, read_record
+from neuronet.trading.runs.fingerprints import fingerprint
+from neuronet.trading.runs.record import RECORD, STUDY, Record, read_record
 
 OWN_NAMES = {"encoder": "encoder.h5", "head": "stfs.h5", "actor": "actor.h5", "critic": "critic.h5"}
 # The original's STFS is passed over: it reads outside its input, so it has learned nothing.
@@ -48,7 +49,7 @@ class Saved:
         record = read_record(folder) if (folder / RECORD).exists() else None
         if not record or (chosen and chosen not in record.models.values()):
             return cls(folder, _loose_files(folder, chosen), models.revision, fixes, None)
-        record.require_finished("study", folder)
+        record.require_finished(STUDY, folder)
         return cls(folder, record.models, models.revision or record.revision, fixes or record.fixes, record)
 
     @property
@@ -76,11 +77,11 @@ class Saved:
             net.save(path, fixes=self.fixes if path.suffix.lower() == ".nnw" else ())
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.revision, self.fixes)).encode())
+        parts = [repr((self.revision, self.fixes)).encode()]
         for name in sorted(self.files):
             with reading(self.folder / self.files[name]) as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
-        return digest.hexdigest()[:16]
+                parts.append(hashlib.file_digest(file, "sha256").digest())  # type: ignore[call-overload]
+        return fingerprint(*parts)
 
 
 def file_names(nets: Iterable[str], mql5_name: str | None) -> dict[str, str]:

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from neuronet.device.context import Context
-from neuronet.files import FilePath, as_path
+from neuronet.files import FilePath
 from neuronet.market.clock import epoch_seconds
 from neuronet.market.features import FEATURES
 from neuronet.market.timeframes import bar_seconds
 from neuronet.trading.runs.data import Data
-from neuronet.trading.runs.folder import RunFolder, new_folder
-from neuronet.trading.runs.record import Record, market_facts
+from neuronet.trading.runs.folder import RunFolder, chosen_folder
+from neuronet.trading.runs.record import STAGES, TEST, Record, market_facts
 from neuronet.trading.runs.saved import Saved, mql5_name
 from neuronet.trading.symbols import terms_for
 from neuronet.trading.terms import Terms
@@ -84,17 +84,17 @@ class Job:
     def folder_for(self, stage: str, source: Saved, record: Record) -> RunFolder:
         """The models' own folder, unless another is given or needed. That one gets a copy of them."""
         own = RunFolder(source.folder, record)
-        if source.record and self.out is None and (self.overwrite or not (own.is_done(stage) or own.is_done("test"))):
+        if source.record and self.out is None and (self.overwrite or not (own.is_done(stage) or own.is_done(TEST))):
             return own
-        path = new_folder(record.settings["model"]) if self.out is None else as_path(self.out, "The folder")
+        path = chosen_folder(self.out, record.settings["model"])
         if source.record and path.resolve() == source.folder.resolve():
             return own
-        kept = ("study", "study-online") if stage == "test" else ("study",)
+        earlier = STAGES[: STAGES.index(stage)]
         record = replace(
             record,
             origin=f"{stage} of {source.fingerprint()}",
             inherited=[str(period) for period in record.learned],
-            stages={name: each for name, each in record.stages.items() if name in kept},
+            stages={name: each for name, each in record.stages.items() if name in earlier},
         )
         folder = RunFolder.create(path, record, self.overwrite, source)
         folder.take(source, source.files)

@@ -7,12 +7,12 @@ from neuronet.market.split import Timeline, choose_periods, validation_start
 from neuronet.market.task import timeline
 from neuronet.trading.inputs.encoding import series_for
 from neuronet.trading.learning.online import ACTOR_UPDATE, OnlineStudy
-from neuronet.trading.runs.data import fingerprint
+from neuronet.trading.runs.fingerprints import bars_fingerprint
 from neuronet.trading.runs.folder import OFFLINE, TUNED, RunFolder
+from neuronet.trading.runs.record import ONLINE
 from neuronet.trading.runs.saved import Saved, check_readers
 from neuronet.trading.stages.job import Job
 
-STAGE = "study-online"
 _LEAST_BARS = ACTOR_UPDATE + 1  # for one update
 
 
@@ -28,9 +28,9 @@ def online_stage(job: Job, source: Saved, period: Period | None, may_be_done: bo
     record = job.record_for(source, bars, range(span.start))
     terms, seed = job.terms(bars, record), record.settings.get("seed", 0)
 
-    folder = job.folder_for(STAGE, source, record)
-    work = {"period": str(period), "bars": fingerprint(bars.iloc[: span.stop]), "terms": asdict(terms)}
-    if not folder.begin(STAGE, work | {"fixes": record.fixes}, job.overwrite, may_be_done):
+    folder = job.folder_for(ONLINE, source, record)
+    work = {"period": str(period), "bars": bars_fingerprint(bars.iloc[: span.stop]), "terms": asdict(terms)}
+    if not folder.begin(ONLINE, work | {"fixes": record.fixes}, job.overwrite, may_be_done):
         return folder
     job.watcher.working_in(folder.path)
     job.watcher.say(f"Online  {period}: {len(span):,} bars")
@@ -38,7 +38,7 @@ def online_stage(job: Job, source: Saved, period: Period | None, may_be_done: bo
     scale = record.scale(terms, nets["encoder"].quirks)
     study = OnlineStudy(nets["encoder"], lambda name: folder.offline.load(job.context, name), scale, seed)
     folder.saved.save(study.train(bars, series, span, terms, folder.checkpoint, job.watcher))
-    folder.finish(STAGE, {"episodes": study.episodes})
+    folder.finish(ONLINE, {"episodes": study.episodes})
     return folder
 
 

@@ -19,10 +19,11 @@ from neuronet.market.periods import Period, as_period
 from neuronet.trading.recipe import Recipe
 from neuronet.trading.runs.data import Data
 from neuronet.trading.runs.saved import Models, Saved
+from neuronet.trading.stages.ending import Outcome
 from neuronet.trading.stages.job import Device, Job, context_of
 from neuronet.trading.stages.online import online_stage
 from neuronet.trading.stages.study import study_stage
-from neuronet.trading.stages.testing import Outcome, test_stage
+from neuronet.trading.stages.testing import test_stage
 from neuronet.trading.symbols import GivenTerms, given_terms
 from neuronet.trading.watcher import Watcher
 

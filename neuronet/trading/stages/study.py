@@ -1,6 +1,5 @@
 """The first stage, from bars and a recipe to a folder of trained nets."""
 
-import hashlib
 import logging
 import tempfile
 from dataclasses import asdict, replace
@@ -14,17 +13,15 @@ from neuronet.market.baselines import baselines
 from neuronet.market.split import check_order
 from neuronet.market.task import ForecastTask, forecast_task
 from neuronet.net import Net
-from neuronet.trading.learning import agents
+from neuronet.trading.learning import shaping
 from neuronet.trading.learning.offline import STREAMS, Study
 from neuronet.trading.learning.teacher import Teacher
 from neuronet.trading.recipe import Recipe
-from neuronet.trading.runs.data import fingerprint
-from neuronet.trading.runs.folder import RunFolder, new_folder
-from neuronet.trading.runs.record import Record
+from neuronet.trading.runs.fingerprints import bars_fingerprint, fingerprint
+from neuronet.trading.runs.folder import RunFolder, chosen_folder
+from neuronet.trading.runs.record import STUDY, Record
 from neuronet.trading.runs.saved import Saved, file_names
 from neuronet.trading.stages.job import Job
-
-STAGE = "study"
 
 
 def study_stage(job: Job, recipe: Recipe, source: Saved | None, in_run: bool = False) -> RunFolder:
@@ -69,9 +66,9 @@ def study_stage(job: Job, recipe: Recipe, source: Saved | None, in_run: bool = F
         _try_saving(record, nets)
     teacher = _teacher(bars, record, nets, new, task.horizon)
     work = _work(record, nets, bars.iloc[: training.stop], source)
-    record.stages[STAGE] = {"job": work}
-    folder = RunFolder.create(new_folder(recipe.label) if job.out is None else job.out, record, job.overwrite, source)
-    if folder.begin(STAGE, work, job.overwrite, in_run):
+    record.stages[STUDY] = {"job": work}
+    folder = RunFolder.create(chosen_folder(job.out, recipe.label), record, job.overwrite, source)
+    if folder.begin(STUDY, work, job.overwrite, in_run):
         _announce(job, folder, task)
         _train(job, folder, Study(nets, task, teacher, preset.epochs, recipe.seed))
     return folder
@@ -94,9 +91,9 @@ def _teacher(bars: pd.DataFrame, record: Record, nets: dict[str, Net], new: list
         return None
     scale = record.scale(record.terms, nets["encoder"].quirks)
     if "actor" in new:
-        agents.start_actor(nets["actor"], scale)
+        shaping.start_actor(nets["actor"], scale)
     if "critic" in new:
-        agents.start_critic(nets["critic"])
+        shaping.start_critic(nets["critic"])
     return Teacher(bars, record.terms, scale, horizon)
 
 
@@ -105,8 +102,8 @@ def _work(record: Record, nets: dict[str, Net], seen: pd.DataFrame, source: Save
     layers = repr([net.descriptions for net in nets.values()]).encode()
     return {name: value for name, value in record.settings.items() if name != "data"} | {
         "period": record.settings["train"],
-        "bars": fingerprint(seen),
-        "layers": hashlib.sha256(layers).hexdigest()[:16],
+        "bars": bars_fingerprint(seen),
+        "layers": fingerprint(layers),
         "terms": asdict(record.terms),
         "start": source.fingerprint() if source else None,
     }
@@ -172,4 +169,4 @@ def _finish(job: Job, folder: RunFolder, study: Study) -> None:
         "feature_mean": dict(zip(task.names, task.mean.tolist(), strict=True)),
         "feature_deviation": dict(zip(task.names, task.std.tolist(), strict=True)),
     }
-    folder.finish(STAGE, {"forecast": forecast, "epochs": [asdict(epoch) for epoch in study.epochs]})
+    folder.finish(STUDY, {"forecast": forecast, "epochs": [asdict(epoch) for epoch in study.epochs]})

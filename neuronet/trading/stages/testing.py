@@ -1,7 +1,6 @@
 """The last stage, from saved nets to a report."""
 
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,37 +15,22 @@ from neuronet.market.split import Timeline, check_order
 from neuronet.market.task import split_series, timeline
 from neuronet.net import Net
 from neuronet.trading.inputs.encoding import forecast, series_for
-from neuronet.trading.outcome import Result
-from neuronet.trading.runs.data import fingerprint
-from neuronet.trading.runs.folder import PAGE, RESULT, RunFolder, read_figures, write_forecast
+from neuronet.trading.runs.fingerprints import bars_fingerprint
+from neuronet.trading.runs.folder import RESULT, RunFolder, write_forecast
 from neuronet.trading.runs.policy import Trader
-from neuronet.trading.runs.record import Record
+from neuronet.trading.runs.record import ONLINE, STUDY, TEST, Record
 from neuronet.trading.runs.saved import Saved
+from neuronet.trading.stages.ending import Outcome, reported
 from neuronet.trading.stages.job import Job
 from neuronet.trading.tester.backtest import backtest
 from neuronet.trading.tester.orders import Opening
 
-STAGE = "test"
 _CHECKED_EVERY = 100  # bars
-
-
-@dataclass(frozen=True, repr=False)
-class Outcome:
-    folder: Path
-    report: dict[str, Any]  # report.json
-    result: Result | None  # the trades, curves and decisions; None if the nets only forecast
-
-    @property
-    def page(self) -> Path:
-        return self.folder / PAGE
-
-    def __repr__(self) -> str:
-        return f"<Outcome: {self.page}>"
 
 
 def test_stage(job: Job, source: Saved, period: Period | None, finer: pd.DataFrame | None) -> Outcome:
     if source.record:
-        source.record.require_finished("study-online", source.folder)
+        source.record.require_finished(ONLINE, source.folder)
     bars, encoder = job.bars_for(source), source.load(job.context, "encoder")
     series = series_for(encoder, bars, source.features)
     line = timeline(series)
@@ -57,13 +41,17 @@ def test_stage(job: Job, source: Saved, period: Period | None, finer: pd.DataFra
     for learned in record.learned:
         check_order(learned, period)
     terms = job.terms(bars, record)
-    only_forecasts = record.results("study") and "actor" not in record.models
+    only_forecasts = record.results(STUDY) and "actor" not in record.models
     trader = None if only_forecasts else Trader(job.context, source, record, terms)
 
-    folder = job.folder_for(STAGE, source, record)
-    work: dict[str, Any] = {"period": str(period), "bars": fingerprint(bars.iloc[: span.stop]), "terms": asdict(terms)}
-    work |= {"finer": None if finer is None else fingerprint(finer), "models": source.fingerprint()}
-    folder.begin(STAGE, work, job.overwrite)
+    folder = job.folder_for(TEST, source, record)
+    work: dict[str, Any] = {
+        "period": str(period),
+        "bars": bars_fingerprint(bars.iloc[: span.stop]),
+        "terms": asdict(terms),
+    }
+    work |= {"finer": None if finer is None else bars_fingerprint(finer), "models": source.fingerprint()}
+    folder.begin(TEST, work, job.overwrite)
     job.watcher.working_in(folder.path)
     job.watcher.say(f"Test    {period}: {len(span):,} bars")
     report = _training_report(record)
@@ -80,14 +68,11 @@ def test_stage(job: Job, source: Saved, period: Period | None, finer: pd.DataFra
         settings |= {"full_lot": trader.scale.full_lot, **asdict(trader.scale.rule), "terms": asdict(terms)}
         folder.record.terms = terms
         folder.record.write(folder.path)
-    if online := record.stages.get("study-online"):
+    if online := record.stages.get(ONLINE):
         settings["online"] = online["job"]["period"]
-
-    from neuronet.trading.report import write_report  # matplotlib is slow to import
-
-    write_report(folder.path, {"settings": record.settings | settings, **report, "seconds": job.seconds}, result)
+    outcome = reported(folder.path, {"settings": record.settings | settings, **report, "seconds": job.seconds}, result)
     folder.checkpoint.remove()
-    return Outcome(folder.path, read_figures(folder.path), result)
+    return outcome
 
 
 def _unseen(line: Timeline, source: Saved, share: float) -> Period:
@@ -126,14 +111,14 @@ class _Resumable:
 
 
 def _training_report(record: Record) -> dict[str, Any]:
-    if not (studied := record.results("study")):
+    if not (studied := record.results(STUDY)):
         return {}
     curves = {}
     for name in ("actor", "critic"):
         if errors := [epoch[name] for epoch in studied["epochs"] if epoch[name]]:
             title = f"{name.title()}'s error, from epoch {len(studied['epochs']) - len(errors) + 1} on"
             curves[title] = dict(zip(("train", "validation"), zip(*errors, strict=True), strict=True))
-    online = record.results("study-online")
+    online = record.results(ONLINE)
     return studied | {"curves": curves} | ({"online": online} if online else {})
 
 
@@ -141,7 +126,7 @@ def _score_forecast(
     encoder: Net, head: Net, series: FeatureSeries, period: Period, folder: RunFolder
 ) -> dict[str, Any]:
     """Ridge regression is among the baselines if the bars include those that it is fitted on."""
-    settings, studied = folder.record.settings, folder.record.stages["study"]["results"]["forecast"]
+    settings, studied = folder.record.settings, folder.record.stages[STUDY]["results"]["forecast"]
     if len(period.bars(series.times)) <= settings["horizon"]:
         return {}
     train = parse_period(settings["train"])

@@ -1,6 +1,5 @@
 """The whole protocol over several folds and seeds, with one pooled report."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
@@ -10,7 +9,7 @@ from typing import Any
 
 from neuronet.arguments import checked_flag, whole_number
 from neuronet.errors import NeuroNetError, require_type
-from neuronet.files import FilePath, as_path, make_folder, reading, replacing
+from neuronet.files import FilePath, make_folder, reading, replacing
 from neuronet.market.bars import BarSource
 from neuronet.market.features import FeatureSeries
 from neuronet.market.folds import Fold, choose_folds
@@ -19,12 +18,13 @@ from neuronet.market.task import least_bars, timeline
 from neuronet.presets import HORIZON
 from neuronet.trading.outcome import Result, pool
 from neuronet.trading.recipe import Recipe
-from neuronet.trading.runs.data import Data, fingerprint
+from neuronet.trading.runs.data import Data
+from neuronet.trading.runs.fingerprints import bars_fingerprint, fingerprint
 from neuronet.trading.runs.folder import (
     FIGURES,
     RESULT,
     TEST_FILES,
-    new_folder,
+    chosen_folder,
     read_figures,
     refuse_results,
     remove_files,
@@ -32,8 +32,8 @@ from neuronet.trading.runs.folder import (
 )
 from neuronet.trading.stages import protocol
 from neuronet.trading.stages.cluster import run_on_cluster
+from neuronet.trading.stages.ending import Outcome, reported
 from neuronet.trading.stages.job import Device
-from neuronet.trading.stages.testing import Outcome
 from neuronet.trading.symbols import GivenTerms, given_terms, terms_for
 from neuronet.trading.watcher import Watcher
 
@@ -71,7 +71,8 @@ def walk_forward(
         raise NeuroNetError(f"{folds} folds with {seeds} seeds are too many runs. Ask for at most {MOST_RUNS:,}.")
     if scheduler and not isinstance(device, str | None):
         raise NeuroNetError("A Context cannot go to a cluster. Give the device's name, such as 'gpu'.")
-    label, recipe = recipe.with_model_for(data).label, recipe.with_model_for(data).self_contained()
+    recipe = recipe.with_model_for(data)
+    label, recipe = recipe.label, recipe.self_contained()
     data = replace(data, seed=recipe.seed if data.source is None else 0).read(recipe.names())
     assert data.bars is not None
     watcher.say(data.notice)
@@ -85,15 +86,13 @@ def walk_forward(
 
     own = {name: value for name, value in vars(recipe).items() if name not in ("train", "test", "seed")}
     plan = own | {
-        "model": hashlib.sha256(repr(recipe.model).encode()).hexdigest()[:16],
+        "model": fingerprint(repr(recipe.model).encode()),
         "folds": [list(map(str, fold)) for fold in parts],
-        "bars": fingerprint(data.bars.iloc[: parts[-1].test.bars(line.times).stop]),
-        "finer": None if finer_bars is None else fingerprint(finer_bars),
+        "bars": bars_fingerprint(data.bars.iloc[: parts[-1].test.bars(line.times).stop]),
+        "finer": None if finer_bars is None else bars_fingerprint(finer_bars),
         "terms": asdict(terms_for(data.bars, data.symbol_hint, **given)),
     }
-    folder = _prepare(
-        new_folder(f"{label}-walk-forward") if out is None else as_path(out, "The folder"), plan, overwrite
-    )
+    folder = _prepare(chosen_folder(out, f"{label}-walk-forward"), plan, overwrite)
     watcher.working_in(folder)
     runs = {
         folder / f"fold-{number}-seed-{seed}": {"train": fold.train, "test": fold.test, "seed": seed}
@@ -150,8 +149,4 @@ def _report(folder: Path, runs: list[Path], folds: list[Fold], settings: Mapping
         baselines = {name: mean(each["baselines"][name] for each in scored) for name in scored[0]["baselines"]}
         report["forecast"] = {"mse": mean(each["mse"] for each in scored), "baselines": baselines}
     result = pool([Result.load(path / RESULT) for path in runs]) if "trading" in reports[0] else None
-
-    from neuronet.trading.report import write_report  # matplotlib is slow to import
-
-    write_report(folder, report, result)
-    return Outcome(folder, read_figures(folder), result)
+    return reported(folder, report, result)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from neuronet.arguments import require_progress
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.bars import BarSource
 from neuronet.market.clock import DAY, epoch_seconds
@@ -107,7 +107,7 @@ def backtest(
     )
 
 
-def swap_nights(times: NDArray[np.int64]) -> NDArray[np.int64]:
+def swap_nights(times: Integers) -> Integers:
     """The nights charged since the time before: one as each weekday ends, and three as Wednesday does."""
     week, day = np.divmod(times // DAY + 3, 7)  # 1970 began on a Thursday
     total = 7 * week + np.array([0, 1, 2, 5, 6, 7, 7])[day]

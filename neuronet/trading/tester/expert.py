@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from reprlib import repr as short
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neuronet.errors import NeuroNetError
-from neuronet.trading.terms import SLACK, Terms
+from neuronet.trading.terms import SLACK, Price, Terms
 from neuronet.trading.tester.orders import BUY, OUTPUTS, SELL, Close, Decision, Modify, Open, Opening, Order, Position
 
 RANGE_IN_ATR = 8  # about the original's 1,000 points on hourly EURUSD
@@ -50,6 +51,11 @@ class Rule:
     def ported(cls, terms: Terms) -> "Rule":
         return cls(PORTED_POINTS * terms.point, PORTED_POINTS * terms.point, live_inputs=True)
 
+    def too_near(self, tp: Price, sl: Price, spread: Price, terms: Terms) -> tuple[Any, Any]:
+        """Whether the take profit, and whether the stop loss, that these outputs stand for is rejected."""
+        stops = max(terms.stops_level, 1) * terms.point + spread
+        return tp * self.tp_range <= 2 * stops, sl * self.sl_range <= stops
+
     def decide(self, outputs: ArrayLike, opening: Opening) -> Decision:
         try:
             values: list[float] = np.asarray(outputs, np.float64).ravel().tolist()
@@ -64,14 +70,12 @@ class Rule:
             (BUY, values[:3], values[3]) if values[0] >= values[3] else (SELL, values[3:], values[0])
         )
         terms, positions = opening.terms, opening.account.positions
-        stops = max(terms.stops_level, 1) * terms.point + opening.ask - opening.bid
         least = terms.min_lot - SLACK * terms.lot_step
         if lot - other < least:
             return Decision(_closed(positions), LOT_TOO_SMALL if lot < least else SIDES_CANCEL, values)
-        if tp * self.tp_range <= 2 * stops:
-            return Decision(_closed(positions), TP_TOO_NEAR, values)
-        if sl * self.sl_range <= stops:
-            return Decision(_closed(positions), SL_TOO_NEAR, values)
+        near_tp, near_sl = self.too_near(tp, sl, opening.ask - opening.bid, terms)
+        if near_tp or near_sl:
+            return Decision(_closed(positions), TP_TOO_NEAR if near_tp else SL_TOO_NEAR, values)
 
         price = opening.ask if side == BUY else opening.bid
         levels = terms.rounded(price - side * sl * self.sl_range), terms.rounded(price + side * tp * self.tp_range)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from neuronet.device.tensor import Integers
 from neuronet.errors import NeuroNetError
 from neuronet.market.bars import BarSource, read_bars
 from neuronet.market.clock import epoch_seconds
@@ -65,7 +66,7 @@ class FinerBars:
         parts = self._times[rows], opens, np.minimum(lows, opens), np.maximum(highs, opens)
         return list(zip(*(part.tolist() for part in parts), strict=True))
 
-    def _fit(self, times: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
+    def _fit(self, times: Integers) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
         """For each bar, the range of its finer bars and whether they match it."""
         first, last = np.searchsorted(times, self._opens), np.searchsorted(times, self._ends)
         edges, (_, high, low, _) = np.column_stack([first, last]).ravel(), self._bars.T

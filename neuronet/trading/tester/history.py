@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles, Integers
 from neuronet.errors import NeuroNetError, suggestion
 from neuronet.market.bars import BarSource, read_bars
 from neuronet.market.clock import epoch_seconds
@@ -43,7 +43,7 @@ class History:
     def __len__(self) -> int:
         return self._end - self._start
 
-    def __getitem__(self, column: str) -> NDArray[np.float64]:
+    def __getitem__(self, column: str) -> Doubles:
         if column not in self._shown:
             raise NeuroNetError(
                 f"The bars have no column {column!r}. {suggestion(str(column), map(str, self.columns))}"
@@ -51,24 +51,24 @@ class History:
         return self._shown[column][self._start : self._end]
 
     @property
-    def time(self) -> NDArray[np.int64]:
+    def time(self) -> Integers:
         """Opening times in seconds since 1970, on the bars' own clock."""
         return self._shown_times[self._start : self._end]
 
     @property
-    def open(self) -> NDArray[np.float64]:
+    def open(self) -> Doubles:
         return self["open"]
 
     @property
-    def high(self) -> NDArray[np.float64]:
+    def high(self) -> Doubles:
         return self["high"]
 
     @property
-    def low(self) -> NDArray[np.float64]:
+    def low(self) -> Doubles:
         return self["low"]
 
     @property
-    def close(self) -> NDArray[np.float64]:
+    def close(self) -> Doubles:
         return self["close"]
 
     def frame(self, last: int | None = None) -> pd.DataFrame:
@@ -77,7 +77,7 @@ class History:
         index = pd.DatetimeIndex(self._times[rows].astype("datetime64[s]"), name="time")
         return pd.DataFrame(self._values[:, rows].T, index, self.columns, copy=True)
 
-    def append(self, time: int, values: Sequence[float] | NDArray[np.float64]) -> None:
+    def append(self, time: int, values: Sequence[float] | Doubles) -> None:
         if self._end == len(self._times):
             self._make_room()
         self._times[self._end], self._values[:, self._end] = time, values

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.trading.outcome import Result
 
 DRAWS = 2000
@@ -22,7 +22,7 @@ class Luck:
     entries: int  # the bars at which a position was opened
     interval: tuple[float, float]  # of the net profit
     p_value: float  # the share of random runs that earn as much
-    random_profits: NDArray[np.float64]
+    random_profits: Doubles
 
 
 def luck(result: Result) -> Luck:
@@ -52,7 +52,7 @@ def luck(result: Result) -> Luck:
     return Luck(edge, sentence, entries, (low, high), p_value, random)
 
 
-def bootstrap_profits(result: Result) -> NDArray[np.float64]:
+def bootstrap_profits(result: Result) -> Doubles:
     """Net profits of periods made of random blocks of the bars' changes in equity.
 
     Changes in equity, unlike closed trades, show the risk of a far stop loss that happened not to be reached, and count
@@ -68,7 +68,7 @@ def bootstrap_profits(result: Result) -> NDArray[np.float64]:
     return np.asarray(profits)
 
 
-def random_entry_profits(result: Result) -> NDArray[np.float64]:
+def random_entry_profits(result: Result) -> Doubles:
     """Net profits of runs that enter the same trades at random bars, with their sides, lots, durations and costs.
 
     Trades that overlap move together. The period is a ring: a trade that runs off its end goes on at its start.
@@ -88,6 +88,6 @@ def random_entry_profits(result: Result) -> NDArray[np.float64]:
     return profits + float(trades[["spread", "commission", "swap"]].to_numpy().sum())
 
 
-def _running_sum(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _running_sum(values: Doubles) -> Doubles:
     """Three times round the ring, so that the sum of any stretch is a difference."""
     return np.cumsum(np.concatenate([[0], values, values, values]))

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from neuronet.device.tensor import Doubles
 from neuronet.market.clock import DAY, epoch_seconds
 from neuronet.trading.outcome import Result
 from neuronet.trading.tester.backtest import swap_nights
 from neuronet.trading.tester.luck import LEVEL, Luck, luck
 from neuronet.trading.tester.orders import BUY, SELL
-
-Series = NDArray[np.float64]
 
 
 def summary(result: Result, chance: Luck | None = None) -> dict[str, Any]:
@@ -71,12 +69,12 @@ def trade_figures(trades: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def equity_path(result: Result) -> Series:
+def equity_path(result: Result) -> Doubles:
     """Three values a bar. Equity is taken to fall first, as the tester takes the price that hurts first."""
     return result.curve[["equity_low", "equity_high", "equity"]].to_numpy(np.float64).ravel()
 
 
-def drawdown(values: Series, deposit: float) -> dict[str, float]:
+def drawdown(values: Doubles, deposit: float) -> dict[str, float]:
     """`maximal` is the largest fall in money and `relative` the largest in percent, which may be another fall."""
     values = np.append(deposit, values)
     peaks = np.maximum.accumulate(values)
@@ -91,7 +89,7 @@ def drawdown(values: Series, deposit: float) -> dict[str, float]:
     }
 
 
-def sharpe_ratio(equity: Series, bar_seconds: int) -> float | None:
+def sharpe_ratio(equity: Doubles, bar_seconds: int) -> float | None:
     """Of the bars in which equity changed, annualised over 252 days."""
     if equity.min() <= 0:
         return None
@@ -102,7 +100,7 @@ def sharpe_ratio(equity: Series, bar_seconds: int) -> float | None:
     return float(returns.mean() / returns.std() * math.sqrt(252 * DAY / bar_seconds))
 
 
-def buy_and_hold(result: Result) -> tuple[float, Series]:
+def buy_and_hold(result: Result) -> tuple[float, Doubles]:
     """The policy's mean lots while in the market, and the equity of holding them throughout, with no stop-out."""
     terms, curve = result.terms, result.curve
     held = (curve["bought"] - curve["sold"]).abs().to_numpy()
