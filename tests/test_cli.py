@@ -1,16 +1,25 @@
 """The command line, as users call it."""
 
 import json
+import logging
+import sys
 
 import pytest
 from typer.testing import CliRunner
 
 import neuronet as nn
-from neuronet.cli import app
+from neuronet.cli import app, main
 from neuronet.cli.progress import ConsoleWatcher
 from tests.command import neuronet
 from tests.shared_data import data_file
-from tests.trading.runs import BARS, TRAIN
+from tests.trading.runs import BARS, TRAIN, undrawn
+
+
+def invoke(*arguments):
+    """In this process, which saves starting another."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
 
 
 def test_with_no_arguments_it_earns_on_a_market_labelled_synthetic(tmp_path):
@@ -25,13 +34,13 @@ def test_with_no_arguments_it_earns_on_a_market_labelled_synthetic(tmp_path):
     assert "unlikely to be luck" in page.read_text(encoding="utf-8")
 
     again = neuronet("run", "--out", page.parent)
-    assert again.returncode == 2 and "--overwrite" in again.stderr
+    assert again.returncode == 2 and "--overwrite" in again.stderr and "Traceback" not in again.stderr
 
 
+@undrawn()
 def test_a_day_of_ticks_is_split_70_to_30(tmp_path):
     ticks = data_file("CADJPY_ticks_dukascopy.csv")
-    result = neuronet("run", ticks, "--model", "embedding", "--epochs", 1, "--refine", 2, "--out", tmp_path)
-    assert result.returncode == 0, result.stderr
+    invoke("run", ticks, "--model", "embedding", "--epochs", 1, "--refine", 2, "--out", tmp_path)
     settings = json.loads((tmp_path / "report.json").read_text())["settings"]
     assert (settings["train"], settings["test"]) == (
         "2012-05-01T04:10:00:2012-05-01T18:03:00",
@@ -51,10 +60,12 @@ def test_a_day_of_ticks_is_split_70_to_30(tmp_path):
         (["--epochs", "0"], "epochs"),
     ],
 )
-def test_bad_input_exits_with_2_and_leaves_nothing(arguments, message, tmp_path):
-    result = neuronet("run", *arguments, cwd=tmp_path)
-    assert result.returncode == 2
-    assert message in result.stderr and "Traceback" not in result.stderr
+def test_bad_input_exits_with_2_and_leaves_nothing(arguments, message, tmp_path, monkeypatch, capsys, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["neuronet", "run", *arguments])
+    with caplog.at_level(logging.INFO, "neuronet"), pytest.raises(SystemExit) as stop:  # puts back what main sets
+        main()
+    assert stop.value.code == 2 and message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
 
 
@@ -66,18 +77,8 @@ def test_devices_runs_a_net_on_each():
 
 def test_the_small_net_learns_real_bars(tmp_path):
     periods = ["--train", "2024-01-01:2025-06-30", "--test", "2025-07-01:2025-09-30"]
-    result = neuronet(
-        "run",
-        data_file("EURUSD_H1.csv"),
-        "--model",
-        "raft-small",
-        *periods,
-        "--epochs",
-        4,
-        "--forecast-only",
-        "--out",
-        tmp_path,
-    )
+    training = ["--model", "raft-small", "--epochs", 4, "--forecast-only"]
+    result = neuronet("run", data_file("EURUSD_H1.csv"), *periods, *training, "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     forecast = json.loads((tmp_path / "report.json").read_text())["forecast"]
     assert forecast["baselines"] == pytest.approx({"mean": 0.907, "last_bar": 1.362, "ridge": 0.692}, abs=5e-4)
@@ -85,21 +86,17 @@ def test_the_small_net_learns_real_bars(tmp_path):
     assert not (tmp_path / "trades.csv").exists()
 
 
+@undrawn()
 def test_the_stages_and_walk_forward_are_commands(tmp_path):
     BARS.head(700).to_csv(file := tmp_path / "EURUSD.csv")
     small = ["--model", "embedding", "--epochs", "1", "--history", "4", "--horizon", "2", "--features", "rsi,atr"]
-    runner, out = CliRunner(), ["--out", str(tmp_path / "run")]
-    for arguments in (
-        ["study", str(file), *small, *out],
-        ["study-online", *out],
-        ["test", "--from", out[1], "--deposit", "500"],
-        ["walk-forward", str(file), *small, "--folds", "1", "--forecast-only", "--out", str(tmp_path / "walk")],
-    ):
-        result = runner.invoke(app, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
+    invoke("study", file, *small, "--out", tmp_path / "run")
+    invoke("study-online", "--out", tmp_path / "run")
+    invoke("test", "--from", tmp_path / "run", "--deposit", 500)
+    output = invoke("walk-forward", file, *small, "--folds", 1, "--forecast-only", "--out", tmp_path / "walk")
     settings = json.loads((tmp_path / "run/report.json").read_text())["settings"]
     assert (settings["terms"]["deposit"], settings["features"], "online" in settings) == (500, ["rsi", "atr"], True)
-    assert result.output.splitlines()[-1] == f"Report: {tmp_path / 'walk/report.html'}"
+    assert output.splitlines()[-1] == f"Report: {tmp_path / 'walk/report.html'}"
 
 
 def test_ctrl_c_says_how_to_resume(tmp_path, monkeypatch):

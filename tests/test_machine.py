@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from importlib import import_module
 from types import SimpleNamespace
 
 import pyopencl as cl
@@ -16,12 +17,11 @@ from neuronet.device import discovery, host
 from tests.command import neuronet
 from tests.engine.cases import CASES
 from tests.manual import ROOT
-from tools.memory import course, measure
 
 
 def devices(**environment):
     """Drivers read their settings once, so each case needs a process."""
-    return neuronet("devices", cwd=ROOT, **environment)
+    return neuronet("devices", **environment)
 
 
 def assert_one_message(done, message):
@@ -118,14 +118,20 @@ def test_an_output_folder_is_tried_before_it_is_needed(a_file, tmp_path):
         files.make_folder(a_file / "run")
 
 
-def test_memory_is_flat():
-    growth = {title: each.growth for title, each in measure("raft-small", steps=3000, nets=10).items()}
+@pytest.fixture
+def memory():
+    pytest.importorskip("psutil")
+    return import_module("tools.memory")
+
+
+def test_memory_is_flat(memory):
+    growth = {title: each.growth for title, each in memory.measure("raft-small", steps=3000, nets=10).items()}
     assert max(growth.values()) < 5, growth
 
 
-def test_a_leak_would_show():
+def test_a_leak_would_show(memory):
     kept = []
-    assert course(lambda: kept.append(b"x" * 2**25), 10).growth > 100
+    assert memory.course(lambda: kept.append(b"x" * 2**25), 10).growth > 100
 
 
 def test_the_package_needs_nothing_of_posix():

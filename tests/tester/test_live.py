@@ -25,7 +25,7 @@ from neuronet.trading.tester.orders import BUY, SELL, Account, Close, Modify, Op
 from tests.tester.stand_in import StandIn
 from tests.tester.support import follower
 from tests.trading.runs import BARS as MARKET
-from tests.trading.runs import SMALL
+from tests.trading.runs import SMALL, undrawn
 
 BARS, FIRST, TERMS, MAGIC = synthetic_bars(1400).assign(spread=6.0), 1000, Terms(deposit=1000), 77
 FLAT = Account(100, 100)
@@ -260,6 +260,7 @@ def test_a_time_frame_that_metatrader_lacks_is_refused(mt5):
         Terminal("EURUSD", 420, MAGIC)
 
 
+@undrawn()
 def test_the_command_trades_a_run_as_its_test_did(mt5, ctx, tmp_path, caplog):
     market = MARKET.assign(spread=6.0)
     tested = nn.run(market, out=tmp_path, device=ctx, **SMALL).result

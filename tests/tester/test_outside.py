@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from backtesting import Backtest, Strategy
 
 import neuronet as nn
 from neuronet.market.synthetic import synthetic_bars
@@ -11,6 +10,8 @@ from neuronet.trading.tester.backtest import backtest
 from neuronet.trading.tester.orders import BUY, SELL, Close, Open, decide
 from tests.shared_data import data_file
 from tests.tester.support import restless
+
+backtesting = pytest.importorskip("backtesting")
 
 UNITS, DEPOSIT, COMMISSION = 100_000, 100_000, 3.5
 pytestmark = pytest.mark.filterwarnings("ignore:DatetimeIndex.dayofweek")  # in its statistics
@@ -29,7 +30,7 @@ def ours(bars, policy):
 
 
 def theirs(bars, orders, spread):
-    class Replay(Strategy):
+    class Replay(backtesting.Strategy):
         def init(self):
             self.tickets = 0
 
@@ -50,7 +51,8 @@ def theirs(bars, orders, spread):
         return abs(size) / UNITS * COMMISSION
 
     prices = bars[["open", "high", "low", "close"]].rename(columns=str.title)
-    return Backtest(prices, Replay, cash=DEPOSIT, margin=0.01, hedging=True, spread=spread, commission=commission).run()
+    account = {"cash": DEPOSIT, "margin": 0.01, "hedging": True, "spread": spread, "commission": commission}
+    return backtesting.Backtest(prices, Replay, **account).run()
 
 
 def gapped(seed):

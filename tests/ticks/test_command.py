@@ -34,6 +34,7 @@ def test_all_four_run_on_real_ticks(tmp_path, model, options, measure):
     ticks = data_file("CADJPY_ticks_dukascopy.csv")
     result = run(ticks, "--events", "--model", model, "--epochs", 1, "--out", tmp_path, *options)
     assert result.exit_code == 0, result.output
+    assert "segments/s" in result.output
     report = json.loads((tmp_path / "report.json").read_text(encoding="utf-8"))
     assert report["settings"]["test"].startswith("2012-05-01T10:00" if "--train" in options else "2012-05-01T16:47")
     assert np.isfinite(report["events"][measure]).all()

@@ -17,6 +17,7 @@ from neuronet.trading.event_run import run_events
 from neuronet.trading.watcher import Watcher
 from tests.conftest import context_for
 from tests.ticks.support import THRESHOLD, rough_ticks
+from tests.trading.runs import undrawn
 
 TICKS = synthetic_ticks(1440)
 MODELS = {"raft-small": 3, "ev-mgrflownet-small": 4, "ste-flownet-small": 3, "s3ce-small": 24}  # and their epochs
@@ -72,6 +73,7 @@ def test_nothing_is_remembered_over_a_closure(name):
     np.testing.assert_array_equal(outputs[0][reopening + 1 :], outputs[1][reopening + 1 :])
 
 
+@undrawn()
 def test_later_ticks_change_no_forecast_of_a_run(ctx, tmp_path):
     ticks, forecasts = TICKS[: 400 * 60], []
     changed = ticks.mul(np.where(np.arange(len(ticks)) >= 350 * 60, 1.001, 1), axis=0)

@@ -10,6 +10,7 @@ import pytest
 import neuronet as nn
 from neuronet.market.task import CLOCK_PERIOD, forecast_task
 from neuronet.trading.learning import offline, online
+from neuronet.trading.recipe import Recipe
 from neuronet.trading.runs import checkpoint
 from neuronet.trading.runs.policy import load_policy
 from neuronet.trading.runs.record import read_record
@@ -17,7 +18,19 @@ from neuronet.trading.runs.saved import Models
 from neuronet.trading.stages.protocol import run, study, study_online, test
 from neuronet.trading.tester.backtest import backtest
 from tests.conftest import context_for
-from tests.trading.runs import BARS, MODELS, SMALL, TERMS, TEST, TRAIN, Listener, contents, differing, write_nets
+from tests.trading.runs import (
+    BARS,
+    MODELS,
+    SMALL,
+    TERMS,
+    TEST,
+    TRAIN,
+    Listener,
+    contents,
+    differing,
+    undrawn,
+    write_nets,
+)
 
 REFINING = nn.LayerDescription("Refinement", count=12, window=64, window_out=8, step=8)
 NNW = ("RAFTEnc.nnw", "RAFTAct.nnw", "RAFTCrt.nnw")
@@ -29,7 +42,7 @@ def small(function, out, bars=BARS, **more):
 
 @pytest.fixture(scope="module", autouse=True)
 def short_legs_and_episodes():
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, undrawn():
         patch.setattr(offline, "LEG", 5)
         patch.setattr(online, "EPISODE", 60)
         yield
@@ -262,19 +275,20 @@ def test_own_features_history_and_horizon_without_volumes(ctx, tmp_path):
 
 
 def test_a_file_with_only_an_encoder_gets_the_standard_nets(ctx, tmp_path):
+    """The example of docs/own-models.md trains such nets."""
     layers = [
         {"type": "BaseOCL", "count": 10},
         {"type": "BatchNormOCL", "count": 10, "activation": "None"},
         {"type": "SpikeConvGRU", "count": 5, "window": 2, "window_out": 8},
     ]
     file = write_nets(tmp_path / "mine.json", encoder=layers)
-    folder = small(study, tmp_path / "run", model=file, features=["rsi", "close-open"], epochs=1)
-    head, actor, critic = (nn.Net.load(ctx, folder / name) for name in MODELS[1:4])
+    preset, nets, _ = Recipe(model=file, features=["rsi", "close-open"]).nets(ctx, None)
+    head, actor, critic = (nets[name] for name in ("head", "actor", "critic"))
     assert (head.sizes[0], head.sizes[-1]) == (40, 48)
     for net, standard in ((actor, nn.preset("raft").actor), (critic, nn.preset("raft").critic)):
         assert net.descriptions[3:] == standard[3:]
         assert (net.descriptions[2].units[1], net.descriptions[2].windows[1]) == (5, 8)
-    assert read_record(folder).settings["history"] == 5
+    assert preset.history == 5
 
 
 @pytest.mark.parametrize(
@@ -286,7 +300,7 @@ def test_a_file_with_only_an_encoder_gets_the_standard_nets(ctx, tmp_path):
         ({"model": 5}, "Give a name"),
         ({"features": "rsi,rsi"}, "Name each once"),
         ({"features": "standard,mood"}, "mood"),
-        ({"features": "rsi,atr", "dialect": "mql5"}, "nine standard features"),
+        ({"model": "embedding", "features": "rsi,atr", "dialect": "mql5"}, "nine standard features"),
         ({"model": [*nn.preset("embedding").encoder, REFINING], "dialect": "mql5"}, "Refinement"),
         ({"history": 10**6}, "at most 4096"),
         ({"model": nn.preset("embedding"), "history": 5}, "own history is 12 bars, not 5"),
@@ -306,7 +320,7 @@ def test_a_blank_in_an_own_column_is_named(tmp_path):
     bars = BARS.assign(mood=1.0)
     bars.loc["2023-11-08 05:00", "mood"] = np.nan
     with pytest.raises(nn.NeuroNetError, match="'mood' has no finite value at 2023-11-08T05:00"):
-        small(run, tmp_path, bars, features="rsi,mood")
+        small(run, tmp_path, bars, model="embedding", features="rsi,mood")
 
 
 def test_a_diverging_run_stops_and_keeps_its_best_models(ctx, tmp_path, monkeypatch):

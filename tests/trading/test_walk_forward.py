@@ -17,17 +17,23 @@ from neuronet.market.folds import choose_folds
 from neuronet.market.periods import parse_period
 from neuronet.market.split import Timeline
 from neuronet.trading.stages.walk_forward import walk_forward
-from tests.trading.runs import BARS, TERMS, Listener, differing
+from tests.trading.runs import BARS, PLAIN, TERMS, Listener, differing, undrawn
 
 TIMES = epoch_seconds(BARS)
 SETTINGS = {
-    "model": "embedding",
+    "model": PLAIN,
     "epochs": 1,
     "folds": 2,
     "test": "2023-11-06:2023-11-09",
     "terms": TERMS,
 }
 FOLDS = ("fold-1-seed-0", "fold-2-seed-0")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_charts():
+    with undrawn():
+        yield
 
 
 @pytest.fixture(scope="module")
