@@ -202,7 +202,7 @@ class _Cutter:
                 "Remove a false quote there, or use longer segments, a higher threshold or fewer ticks."
             )
         polarity, event_times = np.repeat(np.sign(steps).astype(np.int8), sizes), np.repeat(times[1 + moved], sizes)
-        event_levels = self.level + np.cumsum(np.append(0, polarity))
+        event_levels = self.level + np.append(0, np.cumsum(polarity, dtype=np.int64))
 
         numbers = self._open_segments(times, stop, most_segments)
         first_tick, next_tick = (np.searchsorted(times, edge * length) for edge in (numbers, numbers + 1))

@@ -25,5 +25,5 @@ def synthetic_ticks(minutes: int, seed: int = 0) -> pd.DataFrame:
     milliseconds = np.sort(clock.integers(60_000, size=(minutes, _TICKS))) + 60_000 * np.arange(minutes)[:, None]
     elapsed = np.diff(milliseconds.ravel(), prepend=0) / 60_000
     bid = 1.1 * np.exp(np.cumsum(drift * elapsed + _NOISE * np.sqrt(elapsed) * noise.standard_normal(len(drift))))
-    index = pd.DatetimeIndex((_START + milliseconds.ravel()).astype("datetime64[ns]"), name="time")
+    index = pd.DatetimeIndex((_START + milliseconds.ravel().astype("m8[ms]")).astype("datetime64[ns]"), name="time")
     return pd.DataFrame({"bid": bid.round(5), "ask": (bid + 1e-4).round(5), "drift": drift}, index)

@@ -136,8 +136,10 @@ def test_it_resumes_in_every_stage_to_the_same_bits(finished, tmp_path, monkeypa
         with pytest.raises(KeyboardInterrupt):
             small(run, tmp_path, watcher=(listener := Listener(stop_at, count)))
         reports.append(listener.reports)
+    for name in (".actor.h5.0123abcd.tmp", "offline/.actor.h5.0123abcd.tmp"):  # as a kill leaves them
+        (tmp_path / name).touch()
     small(run, tmp_path, watcher=(listener := Listener()))
-    assert not differing(finished.folder, tmp_path)
+    assert not differing(finished.folder, tmp_path) and not list(tmp_path.rglob("*.tmp"))
     assert [each[0][:7] for each in reports[2:]] == ["epoch 2", "epoch 2", "episode"]
     assert "episode 1" not in reports[4] and len(listener.reports) == len(finished.result.decisions) - 100
 
