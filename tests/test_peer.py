@@ -1,5 +1,6 @@
 """A ratio means something only if the peer computes the same net, and learns by the same gradients."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -33,6 +34,10 @@ def tiny(name, core, units, channels, quirks=False):
     return nets.Subject(name, layers, times=3, quirks=quirks)
 
 
+def bare(name, core, inputs):
+    return nets.Subject(name, [layer("BaseOCL", count=inputs), layer("BatchNormOCL", count=inputs), core])
+
+
 def one_block(role):
     subject = nets.agent(role, "raft-small")
     subject.layers[2] = LayerDescription.of(subject.layers[2].to_dict() | {"layers": 1, "step": 8, "window_out": 3})
@@ -42,11 +47,15 @@ def one_block(role):
 RAFT = layer("RAFT", windows=[8, 5], units=[3, 4], window=2, step=2, count=5, layers=3)
 STE = layer("STEFlowNet", windows=[8, 4, 4], units=[3, 3, 3], window=2, variables=2, step=2, window_out=2, count=3)
 SSAM = layer("SSAMResNeXtBlock", windows=[8, 5, 2], units=[3, 4, 2], step=2, window_out=3)
+# Normalising a row has a kink at a variance of 1, where the peer takes the mean of the two slopes and we take the
+# slope below. Sums of spikes often land on it, but 6 or 10 whole numbers never do.
+SMOOTH_STE = replace(STE, windows=[10, 6, 6], units=[6, 6, 6])
 SUBJECTS = {
     "raft": tiny("raft", RAFT, 4, 5),
     "ported-raft": tiny("ported-raft", RAFT, 4, 5, quirks=True),
     "ste-flownet": tiny("ste-flownet", STE, 3, 8),
-    "ev-mgrflownet": tiny("ev-mgrflownet", layer("EVMGRFlowNet", windows=[8, 4, 5], count=3), 3, 8),
+    "smooth-ste-flownet": bare("ste-flownet", SMOOTH_STE, 60),
+    "ev-mgrflownet": bare("ev-mgrflownet", layer("EVMGRFlowNet", windows=[8, 4, 5], count=3), 24),
     "s3ce": tiny("s3ce", SSAM, 4, 5),
     "actor": one_block("actor"),
     "critic": one_block("critic"),
@@ -143,7 +152,8 @@ def no_draws(monkeypatch):
     [
         ("raft", "gpu", "learn-64"),
         ("ported-raft", "cpu", "learn-1"),
-        ("s3ce", "gpu", "learn-1"),
+        ("smooth-ste-flownet", "gpu", "learn-1"),
+        ("ev-mgrflownet", "cpu", "learn-64"),
         ("critic", "cpu", "learn-64"),
     ],
 )

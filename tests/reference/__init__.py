@@ -4,5 +4,6 @@
 QUICK_COMPILE = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
-    "xla_disable_hlo_passes": "algsimp,cse,reshape-mover,constant_folding",
+    "xla_disable_hlo_passes": "reshape-mover,constant_folding",
+    "xla_cpu_parallel_codegen_split_count": 1,
 }
