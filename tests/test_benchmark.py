@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+import neuronet as nn
 from tools import benchmark, schedule, tables
 from tools.schedule import Cell, Side
 from tools.timing import Case, Result
@@ -61,6 +62,8 @@ def test_names_choose_the_cells(arguments, cells):
 
 
 def test_a_small_benchmark_runs(tmp_path):
+    if not any(device.kind == "cpu" for device in nn.Context.devices()):
+        pytest.skip("needs a driver for the CPU, where the test extra's JAX runs")
     file = tmp_path / "results.json"
     options = ["dense", "general", "length", "learn-64", "--bars", "64", "--seconds", "0.01", "--json", file]
     printed = subprocess.run([sys.executable, benchmark.__file__, *options], capture_output=True, text=True, check=True)

@@ -86,11 +86,12 @@ class Replay:
         if step >= self.trace.steps:
             yield last, "after_clear", net.getResults()
             return
+        states = net.snapshot().states[1] if any(name.startswith("membrane_") for name in arrays) else {}
         for index in range(1, last + 1):
             if f"layer_{index}" in arrays:
                 yield index, f"layer_{index}", net.GetLayerOutput(index)
             if f"membrane_{index}" in arrays:
-                yield index, f"membrane_{index}", net.snapshot().states[1][f"{self.own_spike(index)}/membrane"][0]
+                yield index, f"membrane_{index}", states[f"{self.own_spike(index)}/membrane"][0]
         if "pre_spike" in arrays:
             owner = self.own_spike(last).rpartition("/")[0]
             yield last, "pre_spike", net.GetLayerOutput(f"{owner}/norm" if owner else last - 1)

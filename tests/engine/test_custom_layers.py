@@ -34,8 +34,9 @@ def test_the_manuals_conv_gru_matches_ours(each_ctx, examples, dialect):
             assert_close(gradient, expected[path], label=path)
     assert expected["1/gates/weight"].any()
     assert theirs.fit(xs, targets) == pytest.approx(ours.fit(xs, targets))
+    learned = ours.arrays()
     for path, array in theirs.arrays().items():
-        assert_close(array, ours.arrays()[path], 1e-4, path)
+        assert_close(array, learned[path], 1e-4, path)
     assert_close(theirs.run(xs), ours.run(xs))
 
 

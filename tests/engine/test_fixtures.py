@@ -1,12 +1,21 @@
 """Ported nets reproduce what the original kernels recorded."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
 import neuronet as nn
-from neuronet.formats import read_nnw
+from neuronet.formats import read_model, read_nnw
 from tests.engine.cases import assert_close
 from tests.fixtures import CASES, binding_steps, facts, model, trace
+
+
+@pytest.fixture(autouse=True, scope="module")
+def read_each_file_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("neuronet.persistence.read_model", cache(read_model))
+        yield
 
 
 def load(ctx, case, **options):
@@ -16,10 +25,14 @@ def load(ctx, case, **options):
 
 def own_spike(net, index):
     """The Spike that gives a layer's output: its own, or else its last stage's."""
-    spikes = [
-        path for path, part in net.layers.walk() if isinstance(part, nn.Spike) and f"{path}/".startswith(f"{index}/")
-    ]
-    return f"{index}/spike" if f"{index}/spike" in spikes else [path for path in spikes if "/sides/" not in path][-1]
+    inside = [("", net.layers[index]), *net.layers[index].walk()]
+    spikes = {path: part for path, part in inside if isinstance(part, nn.Spike) and "sides/" not in path}
+    return spikes.get("spike") or list(spikes.values())[-1]
+
+
+def membrane_of(net, spike):
+    """A snapshot has it too, but reads every array of the net."""
+    return spike.membrane.fetch(net._model.state(1))[0]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -34,13 +47,13 @@ def test_bar_by_bar(each_ctx, case):
         for index in range(1, len(net.layers)):
             assert_close(net.GetLayerOutput(index), recorded[f"layer_{index}"][step], label=f"{step=} {index=}")
             if f"membrane_{index}" in recorded:
-                own = f"{own_spike(net, index)}/membrane"
-                assert_close(net.snapshot().states[1][own][0], recorded[f"membrane_{index}"][step], label=own)
+                found = membrane_of(net, own_spike(net, index))
+                assert_close(found, recorded[f"membrane_{index}"][step], label=f"membrane {step=} {index=}")
         if "pre_spike" in recorded:  # the own Spike's input, through what it does to the membrane
-            saved, own = net.snapshot(), own_spike(net, len(net.layers) - 1)
-            gate, threshold = (saved.arrays[f"{own}/{name}/cache"] for name in ("gate", "threshold"))
+            own = own_spike(net, -1)
+            gate, threshold = (params.cache.fetch(net._model.arena) for params in (own.gate, own.threshold))
             charge = gate * recorded["pre_spike"][step] + (1 - gate) * membrane
-            membrane = saved.states[1][f"{own}/membrane"][0]
+            membrane = membrane_of(net, own)
             assert_close(membrane, charge - net.getResults() * threshold, label=f"{step=}")
     if "after_clear" in recorded:
         net.Clear()

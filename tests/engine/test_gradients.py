@@ -72,21 +72,13 @@ def expected(case, quirks, twice, training, streams):
         arrays = randomise(net, rng).arrays()
         options = {"quirks": net.quirks, "epsilon": 0 if quirks else 1e-5, "streams": streams, "twice": twice}
         steps = [(*bars(net, rng, streams), noise_for(net, rng, streams)) for _ in range(WARM_UP + 1)]
-        trial, oracle = (Oracle(net.descriptions, arrays, training=training, stfs_views=True, **options) for _ in "ab")
-        outputs = [trial.forward(*step)[-1] for step in steps]
-        if trial.margin > MARGIN:
-            for step in steps[:-1]:
-                oracle.forward(*step)
-            seed_gradient = rng.normal(size=outputs[-1].shape)
-            x, times, noise = steps[-1]
-            return (
-                arrays,
-                steps,
-                outputs,
-                seed_gradient,
-                oracle.gradients(x, seed_gradient, times, noise)[1],
-                oracle.arrays,
-            )
+        oracle = Oracle(net.descriptions, arrays, training=training, stfs_views=True, **options)
+        outputs = [oracle.forward(*step)[-1] for step in steps[:-1]]
+        if oracle.margin > MARGIN:
+            (x, times, noise), seed_gradient = steps[-1], rng.normal(size=outputs[-1].shape)
+            last, gradients = oracle.gradients(x, seed_gradient, times, noise)
+            if oracle.margin > MARGIN:
+                return arrays, steps, [*outputs, last[-1]], seed_gradient, gradients, oracle.arrays
     raise AssertionError("no seed keeps the membranes clear of their thresholds")
 
 
@@ -111,12 +103,15 @@ def check(ctx, case, quirks=False, twice=False, training=True, streams=3):
     return gradients
 
 
-@pytest.mark.parametrize("twice", [False, True], ids=["once", "twice"])
+# A decoder needs the encoder itself, so the two are applied twice only as "ste_flownet".
+APPLIED = [(case, times) for case in CASES for times in ("once", "twice")]
+APPLIED.remove(("ste_encoder_and_decoder", "twice"))
+
+
 @pytest.mark.parametrize("quirks", [False, True], ids=["corrected", "quirks"])
-@pytest.mark.parametrize("case", CASES)
-def test_in_training(each_ctx, case, quirks, twice):
-    if twice and case == "ste_encoder_and_decoder":
-        case = "ste_flownet"  # a decoder needs the encoder itself; this net has both
+@pytest.mark.parametrize(("case", "times"), APPLIED)
+def test_in_training(each_ctx, case, quirks, times):
+    twice = times == "twice"
     gradients = check(each_ctx, case, quirks, twice)
     # Zeros would match too easily. A held Norm's output is a constant, and a Params ignores its input.
     if not (case == "norm_of_one" and quirks and not twice):

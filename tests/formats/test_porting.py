@@ -65,14 +65,12 @@ def test_fixes_cannot_hide_what_a_model_was_trained_with(tmp_path):
 
 
 def test_the_tree_has_the_nets_shapes_and_statistics(ctx):
-    found, net = nn.inspect_model(model("flow/raft")), nn.Net.load(ctx, model("flow/raft"))
+    found = nn.inspect_model(model("flow/raft"))
     layers = {facts.path: facts for facts in found.layers}
-    assert (layers["1"].shape, layers["1/correlation"].shape, layers["1/skip/stages/0/conv"].depth) == (
-        (3, 4),
-        (3, 15),
-        2,
-    )
-    x = np.concatenate([net.arrays()[path].ravel() for path in net.snapshot().moments])
+    assert (layers["1"].shape, layers["1/correlation"].shape) == ((3, 4), (3, 15))
+    assert layers["1/skip/stages/0/conv"].depth == 2
+    saved = nn.Net.load(ctx, model("flow/raft")).snapshot()
+    x = np.concatenate([saved.arrays[path].ravel() for path in saved.moments])
     assert layers["1"].parameters == pytest.approx((x.size, x.min(), x.max(), x.mean(), x.std()), rel=1e-5)
     assert "1/skip/stages" not in found.text() and "1/skip/stages/0/spike/gate" in found.text(depth=3)
 
