@@ -47,8 +47,9 @@ def write_hdf5(path: FilePath, snapshot: Snapshot) -> None:
         groups = {"": file.id}
         for name in sorted(datasets):
             _write_dataset(groups, name, datasets[name])
-    with replacing(path) as temporary, image.getbuffer() as data:
-        temporary.write_bytes(data)
+    with replacing(path) as temporary:
+        # Not getbuffer(): Python 3.12.1 crashes if an error leaves one to the garbage collector.
+        temporary.write_bytes(image.getvalue())
 
 
 def _datasets(snapshot: Snapshot) -> dict[str, NDArray[Any]]:
