@@ -1,5 +1,6 @@
 """Contexts for the tests. $NEURONET_DEVICE picks the device, as it does for users."""
 
+import gc
 import os
 from dataclasses import replace
 from functools import cache
@@ -20,6 +21,12 @@ PATHS = {
     "lanes-64": {"lanes": 64, "driver": "levels"},
     "lanes-256": {"lanes": 256, "driver": "levels"},
 }
+
+
+def pytest_collection_finish():
+    """The collector would otherwise spend a sixth of the run on walking the modules, the tests and their plans."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @cache
