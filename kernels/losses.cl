@@ -1,9 +1,24 @@
-// Losses that give their terms and their slopes in one pass.
+// Losses that give their value and their slopes in one pass. Both are multiplied by the sample's `share`.
 
-#include "per_sample.cl"
-
-kernel void count_valid(global const float *second, global float *count, int at, int streams, int pitch) {
-    *count = STREAM == 0 ? VALID_SAMPLES : 0.0f;
+// An item is a bar, whose streams are a batch; c counts them. Each gets the mean of its terms, or 1, and a weight by
+// which the mean over all streams, which an update takes, is the mean over the valid ones.
+BODY(over_valid, OverValid) {
+    const int streams = op->streams;
+#define STREAMS(operand, k) load(OF_SAMPLE(operand) + i * (operand).c + (k), (operand).c, streams - i)
+    TEAM
+    FOR_SLICED(box, 1) {
+        vec valid = 0.0f;
+        SLICED(i, streams, VECTOR) valid += STREAMS(op->flags, 0) > 0.0f ? (vec)(1.0f) : (vec)(0.0f);
+        sum_slices(valid);
+        const float share = streams / sum_of(valid) / max(op->count, 1);
+        SLICED(i, streams, VECTOR) {
+            vec sum = op->count ? 0.0f : 1.0f;
+            UNROLL_ON_GPU for (int k = 0; k < op->count; k++) sum += STREAMS(op->terms, k * op->terms.k);
+            const vec weighed = STREAMS(op->flags, 0) > 0.0f ? share * sum : (vec)(0.0f);
+            store(OF_SAMPLE(op->out) + i * op->out.c, op->out.c, streams - i, weighed);
+        }
+    }
+#undef STREAMS
 }
 
 // ln x for normal x > 0, as n ln 2 + 2 atanh((m - 1) / (m + 1)) with m between the roots of 1/2 and 2.
@@ -14,72 +29,108 @@ INLINE vec logarithm(const vec x) {
     return (as_vec(n + 0x4b400000) - 12582912.0f) * 0.693147181f + s * series;
 }
 
+// The scale and the first cell of a flow's n-th vector, if it has so many. No vector spans two scales.
+INLINE bool vector_of_flow(int n, const int cells, const int scales, int *scale, int *i) {
+    ROLLED for (*scale = 0; *scale < scales; n -= ((cells >> (*scale)++) + VECTOR - 1) / VECTOR)
+        if ((*i = n * VECTOR) < cells >> *scale) return true;
+    return false;
+}
+
 // Evidence: the time-at-price profiles of the previous segment and of this one.
-kernel void photometric(global const float *flow, global const float *second, global const float *count,
-                        global float *terms, global float *slopes, BATCH_NUMBERS,
-                        int cells, int scales, float smoothness) {
-    const global float *before = second + at + 1, *now = before + cells;
-    const float share = SHARE / scales;
-    DOWN(scale, scales) {
-        const int length = cells >> scale, start = scale_start(cells, scale);
-        const float size = 1 << scale, sharpness = 0.25f / size;
-        ACROSS(i, length, VECTOR) {
+BODY(photometric, Photometric) {
+    const int cells = op->cells, scales = op->scales;
+    const float smoothness = op->smoothness;
+    TEAM
+    FOR_SLICED(box, 1) {
+        const global float *before = OF_SAMPLE(op->evidence), *now = before + cells;
+        const float share = *OF_SAMPLE(op->share) / scales;
+        vec sum = 0.0f;
+        ROLLED for (int n = team.slice, scale, i; inside && vector_of_flow(n, cells, scales, &scale, &i);
+                    n += team.slices) {
+            const int length = cells >> scale, start = scale_start(cells, scale);
+            const global float *flow = OF_SAMPLE(op->x) + start;
+            const float size = 1 << scale, sharpness = 0.25f / size;
             const vec centre = counting(i) * size + 0.5f * (size - 1.0f);
-            const vec origin = centre - load(flow + start + i, 1, length - i);
+            const vec origin = centre - load(flow + i, 1, length - i);
             vec warped = 0.0f, frame = 0.0f, steepness = 0.0f, rough_slope;
-            for (int j = 0; j < cells; j++) {  // a segment visits few cells
-                if (before[j] != 0.0f) {
+            ROLLED for (int first = 0; first < cells; first += VECTOR) {  // a segment visits few cells
+                const vec earlier = load(before + first, 1, cells - first), later = load(now + first, 1, cells - first);
+                FOR_BITS(j, first, bits_of(earlier != 0.0f)) {
                     const vec step = sigmoid((origin - (float)j) * sharpness);
                     warped += before[j] * step;
                     steepness += before[j] * step * (1.0f - step);
                 }
-                if (now[j] != 0.0f) frame += now[j] * sigmoid((centre - (float)j) * sharpness);
+                FOR_BITS(j, first, bits_of(later != 0.0f)) frame += now[j] * sigmoid((centre - (float)j) * sharpness);
             }
             const vec e = warped - frame, square = e * e + 1e-6f;
             const vec penalty = exp_of(0.45f * logarithm(square)) / (float)length;
-            const vec rough = roughness(flow + start, i, length, &rough_slope);
+            const vec rough = roughness(flow, i, length, &rough_slope);
             const vec slope = -0.9f * sharpness * steepness * e * penalty / square;
-            store(terms + start + i, 1, length - i, share * (penalty + smoothness * rough));
-            store(slopes + start + i, 1, length - i, share * (slope + smoothness * rough_slope));
+            sum += counting(i) < (float)length ? penalty + smoothness * rough : (vec)(0.0f);
+            if (HAS(op->downhill))
+                store(OF_SAMPLE(op->downhill) + start + i, 1, length - i, -share * (slope + smoothness * rough_slope));
         }
+        sum_slices(sum);
+        if (LEADS) *OF_SAMPLE(op->value) = share * sum_of(sum);
     }
 }
 
 // Evidence: the target, and the mask of the values that count.
-kernel void sequence(global const float *estimates, global const float *second, global const float *count,
-                     global float *terms, global float *slopes, BATCH_NUMBERS, int size, int passes, float decay) {
-    const global float *target = second + at + 1, *mask = target + size;
-    const float masked = row_sum(mask, size), share = masked > 0.0f ? SHARE / masked : 0.0f;
-    DOWN(pass, passes) {
-        float weight = share;
-        for (int later = pass + 1; later < passes; later++) weight *= decay;
-        vec sum = 0.0f;
-        UNROLL_ON_GPU for (int i = 0; i < size; i += VECTOR) {
-            const vec e = load(estimates + pass * size + i, 1, size - i) - load(target + i, 1, size - i);
-            const vec weights = weight * load(mask + i, 1, size - i);
-            sum += weights * magnitude(e);
-            store(slopes + pass * size + i, 1, size - i, weights * sign_of(e));
+BODY(sequence, Sequence) {
+    const int size = op->size, passes = op->passes, x_row = op->x.r;
+    TEAM
+    // Up to four slices take turns with the passes, from the last, and the others with the values.
+    const int down = min(team.slices, 4), across = team.slices / down, row = team.slice / across;
+    float first_weight = 1.0f, decay = 1.0f;
+    for (int i = 0; i < down; i++) first_weight *= i < row ? op->decay : 1.0f, decay *= op->decay;
+    FOR_SLICED(box, 1) {
+        const global float *x = OF_SAMPLE(op->x), *target = OF_SAMPLE(op->evidence), *mask = target + size;
+        global float *downhill = HAS(op->downhill) ? OF_SAMPLE(op->downhill) : 0;
+        const float share = *OF_SAMPLE(op->share);
+        vec masked = 0.0f, sum = 0.0f;
+        SLICED(i, size, VECTOR) masked += load(mask + i, 1, size - i);
+        sum_slices(masked);
+        const float mean = sum_of(masked) > 0.0f ? share / sum_of(masked) : 0.0f;
+        ROLLED for (int i = (team.slice - row * across) * VECTOR; inside && i < size; i += across * VECTOR) {
+            const vec wanted = load(target + i, 1, size - i), counts = load(mask + i, 1, size - i);
+            float weight = mean * first_weight;
+            ROLLED for (int pass = passes - 1 - row; pass >= 0; pass -= down, weight *= decay) {
+                const vec e = wanted - load(x + pass * x_row + i, 1, size - i), weights = weight * counts;
+                sum += weights * magnitude(e);
+                if (downhill) store(downhill + pass * size + i, 1, size - i, weights * sign_of(e));
+            }
         }
-        terms[pass] = sum_of(sum);
+        sum_slices(sum);
+        if (LEADS) *OF_SAMPLE(op->value) = sum_of(sum);
     }
 }
 
-// Evidence: the label.
-kernel void cross_entropy(global const float *logits, global const float *second, global const float *count,
-                          global float *terms, global float *slopes, BATCH_NUMBERS,
-                          int classes, int views, float smoothing) {
-    const float label = second[at + 1], share = SHARE / views;
-    ACROSS(view, views, 1) {
-        const global float *z = logits + view * classes;
-        global float *slope = slopes + view * classes;
-        float top = z[0], sum = 0.0f, expected = 0.0f;
-        for (int c = 1; c < classes; c++) top = z[c] > top ? z[c] : top;
-        for (int c = 0; c < classes; c++) sum += slope[c] = first_of(exp_of(at_least(z[c] - top, -80.0f)));
-        for (int c = 0; c < classes; c++) {
-            const float wanted = smoothing / classes + (c == label ? 1.0f - smoothing : 0.0f);
-            expected += wanted * (z[c] - top);
-            slope[c] = share * (slope[c] / sum - wanted);
+// Evidence: the label. Classes are few, so vectors take streams side by side; g counts the views and k the classes.
+BODY(cross_entropy, CrossEntropy) {
+    const int classes = op->classes;
+    const float smoothing = op->smoothing;
+    TEAM
+    FOR_SLICED(box, VECTOR) {
+        const vec label = LOAD(DATA(op->evidence), op->evidence);
+        const vec share = LOAD(DATA(op->share), op->share) / (float)op->views;
+        vec loss = 0.0f;
+        SLICED(view, op->views, 1) {
+#define LOGIT LOAD(DATA(op->x) + view * op->x.g + k * op->x.k, op->x)
+            vec top = -INFINITY, sum = 0.0f, expected = 0.0f;
+            UNROLL_ON_GPU for (int k = 0; k < classes; k++) top = at_least(LOGIT, top);
+            ROLLED for (int k = 0; k < classes; k++) sum += exp_of(at_least(LOGIT - top, -80.0f));
+            ROLLED for (int k = 0; k < classes; k++) {
+                const vec z = LOGIT - top;
+                const vec wanted = smoothing / classes + (label == (float)k ? (vec)(1.0f - smoothing) : (vec)(0.0f));
+                expected += wanted * z;
+                if (HAS(op->downhill))
+                    STORE(DATA(op->downhill) + view * op->downhill.g + k * op->downhill.k, op->downhill,
+                          share * (wanted - exp_of(at_least(z, -80.0f)) / sum));
+            }
+#undef LOGIT
+            loss += logarithm(sum) - expected;
         }
-        terms[view] = share * (first_of(logarithm(sum)) - expected);
+        sum_slices(loss);
+        if (LEADS) STORE(DATA(op->value), op->value, share * loss);
     }
 }

@@ -1,112 +1,108 @@
-// The batch-hard triplet loss, for each view apart. Every sample is an anchor, and reads the rest of its batch.
-// Evidence after the valid flag: the label and the segment's number.
-
-#include "per_sample.cl"
+// The batch-hard triplet loss, for each view apart. s counts bars, whose streams are a batch; each is an anchor.
 
 #define LEAST_SQUARE 1e-12f
+#define ANCHORS 32  // a row of streams has room for a multiple of these, and anything may stand past its end
 
-// What an anchor has chosen in a view. Both are -1 if it lacks either partner.
-typedef struct { float positive, negative, positive_square, negative_square; } Choice;
+// The rows of the choices in a view. A partner is its stream plus 1, and all are 0 where an anchor lacks either one.
+// PULL and PUSH are the hinge's slopes by the two distances, divided by those distances.
+enum { POSITIVE, NEGATIVE, PULL, PUSH, HINGE };
 
-INLINE float squared_distance(const global float *a, const global float *b, const int size) {
-    vec sum = 0.0f;
-    float rest = 0.0f;
-    int c = 0;
-    UNROLL_ON_GPU for (; c + VECTOR <= size; c += VECTOR) sum += (VEC(a + c) - VEC(b + c)) * (VEC(a + c) - VEC(b + c));
-    for (; c < size; c++) rest += (a[c] - b[c]) * (a[c] - b[c]);
-    return sum_of(sum) + rest;
+// Keeps the first of the highest scores.
+INLINE void keep_best(vec *best, vec *partner, const ivec counts, const vec score, const int other) {
+    const ivec better = counts & (score > *best);
+    *best = better ? score : *best, *partner = better ? (vec)(other + 1) : *partner;
 }
 
-// [views, streams]: the squared distance to each sample of the same class, its negative to each of another, and 0
-// to those that may not be paired with the anchor.
-kernel void distances(global const float *f, global const float *second, global float *squares,
-                      int at, int size, int views, int streams, int pitch, int second_pitch, float gap) {
-    const global float *own = second + at, *evidence = OF_STREAM(own, second_pitch, 0);
-    const global float *batch = OF_STREAM(f, pitch, 0);
-    ACROSS(other, streams, 1) {
-        const global float *theirs = evidence + other * second_pitch;
-        const float apart = theirs[2] - own[2];
-        const int pairs = (own[0] > 0.0f) & (theirs[0] > 0.0f) & ((apart > gap) | (-apart > gap));
-        const float sign = pairs * (2 * (theirs[1] == own[1]) - 1);
-        DOWN(view, views) {
-            const float square = squared_distance(f + view * size, batch + other * pitch + view * size, size);
-            squares[view * streams + other] = sign * (square < LEAST_SQUARE ? LEAST_SQUARE : square);
-        }
-    }
-}
-
-// The first place of the row's highest value above `floor` and below `ceiling`, or -1.
-INLINE int highest(const global float *row, const int count, const float floor, const float ceiling) {
-    Parts best, places;
-    best.all = floor, places.all = -1.0f;
-    UNROLL_ON_GPU for (int i = 0; i < count; i += VECTOR) {
-        const vec x = load(row + i, 1, count - i);
-        const ivec better = (x > best.all) & (x < ceiling);
-        best.all = better ? x : best.all, places.all = better ? counting(i) : places.all;
-    }
-    float value = best.part[0], place = places.part[0];
-    for (int i = 1; i < VECTOR; i++) {
-        const bool better = (best.part[i] > value) | ((best.part[i] == value) & (places.part[i] < place));
-        value = better ? best.part[i] : value, place = better ? places.part[i] : place;
-    }
-    return place;
-}
-
-kernel void hardest(global const float *squares, global float *choices, int views, int streams) {
-    ACROSS(view, views, 1) {
-        const global float *row = squares + view * streams;
-        const int positive = highest(row, streams, 0.0f, INFINITY), negative = highest(row, streams, -INFINITY, 0.0f);
-        Choice choice = {-1.0f, -1.0f, 0.0f, 0.0f};
-        if (positive >= 0 && negative >= 0) choice = (Choice){positive, negative, row[positive], -row[negative]};
-        ((global Choice *)choices)[view] = choice;
-    }
-}
-
-// `weights` [views] is the slope of the loss by the hinge's argument.
-kernel void hinges(global const float *choices, global float *loss, global float *weights,
-                   int views, int streams, int pitch, float margin) {
-    // Who may be paired does not depend on the view, so the first one tells which samples are anchors.
-    const global Choice *first = (const global Choice *)OF_STREAM(choices, pitch, 0);
-    const float anchors = valid_samples(&first->positive_square, streams, pitch);
-    float sum = 0.0f;
-    for (int view = 0; view < views; view++) {
-        const Choice choice = ((const global Choice *)choices)[view];
-        const float lead = sqrt(choice.positive_square) - sqrt(choice.negative_square);
-        const float hinge = choice.positive < 0.0f ? 0.0f : margin + lead;
-        const float weight = hinge > 0.0f ? streams / (views * anchors) : 0.0f;
-        weights[view] = weight;
-        sum += weight * hinge;
-    }
-    *loss = sum;
-}
-
-// Of a distance, which has no slope where it is held at its least.
-INLINE float reciprocal(const float square) { return square > LEAST_SQUARE ? 1.0f / sqrt(square) : 0.0f; }
-
-// Each sample collects from the anchors that chose it, so it is the one writer of its gradient.
-kernel void triplet_gradient(global const float *f, global const float *choices, global const float *weights,
-                             global const float *dloss, global float *df, int size, int views, int streams,
-                             int pitch, int choices_pitch, int weights_pitch, int dloss_pitch) {
-    const float self = STREAM;
-    f = OF_STREAM(f, pitch, 0), dloss = OF_STREAM(dloss, dloss_pitch, 0);
-    choices = OF_STREAM(choices, choices_pitch, 0), weights = OF_STREAM(weights, weights_pitch, 0);
-    DOWN(view, views) {
-        global float *sum = df + view * size;
-        ACROSS(c, size, VECTOR) store(sum + c, 1, size - c, 0.0f);
-        for (int anchor = 0; anchor < streams; anchor++) {
-            const Choice choice = ((const global Choice *)(choices + anchor * choices_pitch))[view];
-            if ((anchor != self) & (choice.positive != self) & (choice.negative != self)) continue;
-            const float weight = weights[anchor * weights_pitch + view] * dloss[anchor * dloss_pitch];
-            if (weight == 0.0f) continue;
-            const int is_anchor = anchor == self;
-            const float by_positive = (is_anchor - (choice.positive == self)) * reciprocal(choice.positive_square);
-            const float by_negative = ((choice.negative == self) - is_anchor) * reciprocal(choice.negative_square);
-            ACROSS(c, size, VECTOR) {
-#define EMBEDDING(stream) load(f + (int)(stream) * pitch + view * size + c, 1, size - c)
-                const vec pull = by_positive * (EMBEDDING(anchor) - EMBEDDING(choice.positive)) +
-                                 by_negative * (EMBEDDING(anchor) - EMBEDDING(choice.negative));
-                store(sum + c, 1, size - c, load(sum + c, 1, size - c) + weight * pull);
+// An item is a vector of anchors in view g. The embeddings and the evidence have a row of streams for each k.
+// Evidence: the valid flag, the label and the segment's number.
+BODY(hardest, Hardest) {
+    const int streams = op->streams, size = op->size, pitch = op->evidence.k;
+    const float gap = op->gap;
+    TEAM
+    FOR_SLICED(box, VECTOR) {
+        const global float *f = OF_SAMPLE(op->f) + g * op->f.g;
+        const global float *valid = OF_SAMPLE(op->evidence), *labels = valid + pitch, *numbers = labels + pitch;
+        const vec own_label = VEC(labels + c), own_number = VEC(numbers + c);
+        const ivec is_valid = VEC(valid + c) > 0.0f;
+        // The farthest of the class, and the nearest of another, whose score is minus its square.
+        vec best[2] = {(vec)(0.0f), (vec)(-INFINITY)}, partners[2] = {(vec)(0.0f), (vec)(0.0f)};
+        SLICED(first, streams, VECTOR) {
+            vec squares[VECTOR];
+            UNROLL for (int i = 0; i < VECTOR; i++) squares[i] = 0.0f;
+            UNROLL_ON_GPU for (int k = 0; k < size; k++) {
+                const global float *row = f + k * pitch;
+                const Parts others = {VEC(row + first)};
+                UNROLL for (int i = 0; i < VECTOR; i++) {
+                    const vec d = VEC(row + c) - (LANES == 1 ? row[first + i] : others.part[i]);
+                    squares[i] += d * d;
+                }
+            }
+            EACH_PART(streams - first) {
+                const vec square = at_least(squares[i], LEAST_SQUARE);
+                const ivec pairs = is_valid & ((vec)(valid[first + i]) > 0.0f) & (square < INFINITY) &
+                                   (magnitude(numbers[first + i] - own_number) > gap);
+                keep_best(best, partners, pairs & (own_label == labels[first + i]), square, first + i);
+                keep_best(best + 1, partners + 1, pairs & (own_label != labels[first + i]), -square, first + i);
             }
         }
+#if LANES > 1
+        const vec own_best[2] = {best[0], best[1]};
+        combine_slices(best, 2, true);
+        BOTH(i) partners[i] = own_best[i] == best[i] ? -partners[i] : (vec)(-INFINITY);
+        combine_slices(partners, 2, true);
+        BOTH(i) partners[i] = -partners[i];
+#endif
+        const vec far = best[0], near = -best[1], by_far = inverse_root(far), by_near = inverse_root(near);
+        const ivec is_anchor = (partners[0] > 0.0f) & (partners[1] > 0.0f);
+        const vec hinge = op->margin + (far * by_far - near * by_near);
+        const ivec counts = is_anchor & (hinge > 0.0f);
+#define CHOOSE(row, condition, value) \
+    STORE(DATA(op->choices) + row * pitch, op->choices, condition ? value : (vec)(0.0f))
+        if (LEADS) {
+            CHOOSE(POSITIVE, is_anchor, partners[0]);
+            CHOOSE(NEGATIVE, is_anchor, partners[1]);
+            // A distance has no slope where it is held at its least.
+            CHOOSE(PULL, (counts & (far > LEAST_SQUARE)), by_far);
+            CHOOSE(PUSH, (counts & (near > LEAST_SQUARE)), -by_near);
+            CHOOSE(HINGE, counts, hinge);
+        }
+#undef CHOOSE
+    }
+}
+
+// Stream g collects from the anchors that chose it in view r, so it is the one writer of its gradient.
+BODY(triplet_gradient, TripletGradient) {
+    const int streams = op->streams, pitch = op->choices.k;
+    TEAM
+    FOR_SLICED(box, VECTOR) {
+        const global float *choices = OF_SAMPLE(op->choices) + r * op->choices.r, *dy = OF_SAMPLE(op->dy);
+        const global float *f = OF_SAMPLE(op->f) + r * op->f.r + c;
+#define CHOICE(row, anchor) choices[(row) * pitch + (anchor)]
+#define EMBEDDING(stream) load(f + (stream) * op->f.g, 1, box.c1 - c)
+        const vec own = EMBEDDING(g);
+        const float self = g + 1;
+        vec sums[2] = {(vec)(0.0f), (vec)(0.0f)};  // the gradient, and the number of anchors
+        if (team.slice == 0 && CHOICE(POSITIVE, g) > 0.0f)
+            sums[0] = dy[g * op->dy.g] * (CHOICE(PULL, g) * (own - EMBEDDING((int)CHOICE(POSITIVE, g) - 1)) +
+                                          CHOICE(PUSH, g) * (own - EMBEDDING((int)CHOICE(NEGATIVE, g) - 1)));
+        SLICED(first, streams, ANCHORS) {
+            uint choosers = 0;
+            UNROLL for (int i = 0; i < ANCHORS; i += VECTOR) {
+                const vec positive = VEC(&CHOICE(POSITIVE, first + i)), negative = VEC(&CHOICE(NEGATIVE, first + i));
+                const ivec is_anchor = (positive > 0.0f) & (counting(i) < (float)(streams - first));
+                choosers |= bits_of(is_anchor & ((positive == self) | (negative == self))) << i;
+                sums[1] += is_anchor ? (vec)(1.0f) : (vec)(0.0f);
+            }
+            FOR_BITS(anchor, first, choosers) {
+                const float pull = CHOICE(PULL, anchor), push = CHOICE(PUSH, anchor);
+                const float weight = (CHOICE(POSITIVE, anchor) == self ? pull : push) * dy[anchor * op->dy.g];
+                sums[0] += weight * (own - EMBEDDING(anchor));
+            }
+        }
+#undef CHOICE
+#undef EMBEDDING
+        combine_slices(sums, 2, false);
+        const float anchors = sum_of(sums[1]), share = anchors > 0.0f ? streams / (op->views * anchors) : 0.0f;
+        if (LEADS) STORE(DATA(op->out), op->out, share * sums[0] + (op->accumulate ? LOAD(DATA(op->out), op->out) : 0.0f));
     }
 }

@@ -15,7 +15,6 @@ from neuronet.layers.base import Layer, Setup
 from neuronet.layers.basic import split, take
 from neuronet.layers.catalog import Source, builder, require
 from neuronet.ops import losses
-from neuronet.ops.tape import fresh_like
 from neuronet.ops.warps import pyramid_size
 
 _MARGIN, _SMOOTHING = 0.3, 0.1
@@ -35,8 +34,7 @@ class Loss(Layer):
         return self.formula(take(x, self.rows, x.size // self.rows), second, self.at)
 
     def output_gradient(self, y: Tensor, target: Tensor) -> Tensor:
-        ops.assign(downhill := fresh_like(y), -1.0)
-        return downhill
+        return losses.descent(y)
 
     def errors(self, y: Floats, target: Floats) -> NDArray[np.float64]:
         return y[..., 0].astype(np.float64)

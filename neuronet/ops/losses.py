@@ -3,101 +3,153 @@
 Each reads its evidence from `second[at:]`, which takes no gradient and starts with 1 for a valid sample or else 0.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from neuronet.device.table import Function
-from neuronet.device.tensor import Shape, Tensor
-from neuronet.ops.elementwise import add_mapped_gradient, reshape, row_major
-from neuronet.ops.memory import constant
-from neuronet.ops.per_sample import launch, reversed_by
-from neuronet.ops.product import add_share, product
-from neuronet.ops.tape import current
+from neuronet.description import Activation
+from neuronet.device import extras
+from neuronet.device.table import MAP, Effort, Function, Operand, Size
+from neuronet.device.tensor import Axes, Storage, Tensor, round_up
+from neuronet.ops.elementwise import add_mapped_gradient, reshape
+from neuronet.ops.extras import emit_extra, flat, in_rows, strided
+from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by
+from neuronet.ops.memory import assign, constant
+from neuronet.ops.tape import current, emit, fresh
 
-_SMALL_BATCH = 96  # up to here, each sample counts the valid ones faster than a launch could for all
+_ANCHORS = 32  # that the triplet loss's gradient looks through at once, as in kernels/triplet.cl
+
+
+class _MinusOne(Storage):
+    """A loss that gets this as its gradient has nothing to multiply."""
+
+
+def descent(loss: Tensor) -> Tensor:
+    """The gradient that minimises a loss."""
+    assign(gradient := loss.on(_MinusOne(loss.storage.size, Axes.SAMPLES)), -1.0)
+    return gradient
 
 
 def photometric(flow: Tensor, second: Tensor, at: int, cells: int, scales: int, smoothness: float) -> Tensor:
-    numbers = (cells, scales, float(smoothness))
-    return _in_one_pass("losses.photometric", (cells, scales), flow, second, at, flow.size, *numbers)
+    operands, value = _operands(flat(flow), second, at), fresh((1,))
+    effort, options = Effort(8 * cells * flow.size, flow.size // 4), {"cells": cells, "scales": scales}
+    emit_extra(extras.PHOTOMETRIC, _samples(), effort, operands | {"value": value}, **options, smoothness=smoothness)
+    return _with_slopes(value, operands)
 
 
 def sequence(estimates: Tensor, second: Tensor, at: int, decay: float) -> Tensor:
     """Of [passes, values]."""
-    passes, size = estimates.shape
-    return _in_one_pass("losses.sequence", (1, passes), estimates, second, at, passes, size, passes, float(decay))
+    operands, value, (passes, size) = _operands(in_rows(estimates), second, at), fresh((1,)), estimates.shape
+    effort = Effort(8 * estimates.size, size)
+    emit_extra(extras.SEQUENCE, _samples(), effort, operands | {"value": value}, size=size, passes=passes, decay=decay)
+    return _with_slopes(value, operands)
 
 
 def cross_entropy(logits: Tensor, second: Tensor, at: int, smoothing: float) -> Tensor:
     """Of [views, classes]."""
-    views, classes = logits.shape
-    return _in_one_pass("losses.cross_entropy", views, logits, second, at, views, classes, views, float(smoothing))
+    operands, value, (views, classes) = _operands(in_rows(logits), second, at), fresh((1,)), logits.shape
+    across = {name: _across(x, "gk") for name, x in (operands | {"value": value}).items()}
+    size, effort = (current().bars, 1, 1, current().streams), Effort(256 * logits.size, views, vectors=True)
+    emit_extra(extras.CROSS_ENTROPY, size, effort, across, classes=classes, views=views, smoothing=smoothing)
+    return _with_slopes(value, operands)
 
 
 def hmc(
     flow: Tensor, second: Tensor, at: int, cells: int, scales: int, room: int, counts: float, smoothness: float
 ) -> Tensor:
     """`room` is the most events of a sample. `counts` and `smoothness` weigh the second and the third term."""
-    flow = reshape(flow, (flow.size,))
-    (evidence, batch), grid, weights = _batch(second, at), (cells, scales), (float(counts), float(smoothness))
-    canvas = (4 * scales, 3, 3 * cells)
-    (images,) = launch("hmc.hmc_images", (3 * cells, 2 * scales), [flow, second], [canvas], at, *grid, room)
-    inputs = [flow, images, *evidence]
-    terms, empty = launch("hmc.hmc_terms", 5 * scales, inputs, [5 * scales, 4 * scales], *batch, *grid, *weights)
-
-    def slopes() -> Tensor:
-        inputs = [flow, second, images, empty]
-        (pulls,) = launch("hmc.hmc_pulls", (64, scales), inputs, [(scales, room)], at, *grid, room, weights[0])
-        return launch("hmc.hmc_slopes", grid, [flow, pulls, *evidence], [flow.shape], *batch, *grid, room, weights[1])[
-            0
-        ]
-
-    return _total(flow, terms, slopes)
+    operands, terms = _operands(flat(flow), second, at), fresh((scales,))
+    written = {"terms": terms, "canvas": fresh((scales, 2 * 3 * 3 * cells + room))}
+    effort = Effort(32 * cells * (min(room, 64) + 32), min(3 * cells // 4, 64))
+    options = {"cells": cells, "scales": scales, "room": room, "counts": counts, "smoothness": smoothness}
+    emit_extra(extras.HMC, (current().samples, 1, scales, 1), effort, operands | written, **options)
+    return _with_slopes(_over_valid(_across(flat(second)[at:]), _across(terms), scales), operands)
 
 
 def triplet(embeddings: Tensor, second: Tensor, at: int, gap: int, margin: float) -> Tensor:
     """Of [views, size]. Two samples may be paired if their segments' numbers differ by more than `gap`."""
-    f, second, (views, size), streams = row_major(embeddings), row_major(second), embeddings.shape, current().streams
-    batch = (views, streams)
-    numbers = (at, size, *batch, *_pitches(f, second), float(gap))
-    (squares,) = launch("triplet.distances", (streams, views), [f, second], [batch], *numbers)
-    (choices,) = launch("triplet.hardest", views, [squares], [(views, 4)], *batch)
-    loss, weights = launch("triplet.hinges", 1, [choices], [1, views], *batch, *_pitches(choices), float(margin))
+    f, (views, size), bars, streams = in_rows(embeddings), embeddings.shape, current().bars, current().streams
+    choices = _by_streams(views, 5)  # the rows of kernels/triplet.cl
+    operands = {"f": _turned(f), "evidence": _turned(flat(second)[None, at : at + 3]), "choices": choices}
+    emit_extra(
+        extras.HARDEST,
+        (bars, views, 1, streams),
+        Effort(2 * streams * size, min(-(-streams // 4), 64), vectors=True),
+        {name: strided(x, "sgkc") for name, x in operands.items()},
+        streams=streams,
+        size=size,
+        gap=gap,
+        margin=margin,
+    )
 
     def backward(g: Tensor) -> None:
-        inputs = [f, choices, weights, row_major(g)]
-        numbers = (size, *batch, *_pitches(*inputs))
-        add_share(f, *launch("triplet.triplet_gradient", (size, views), inputs, [f.shape], *numbers))
+        if f.storage.constant:
+            return
+        out, accumulate = gradient_target(f)
+        given = {name: _across(x, "rc", "g") for name, x in {"f": f, "dy": g, "out": out}.items()}
+        emit_extra(
+            extras.TRIPLET_GRADIENT,
+            (bars, streams, views, size),
+            Effort(streams + 128, min(-(-streams // _ANCHORS), 4), vectors=True, inner=False),
+            given | {"choices": strided(choices, "srkc")},
+            streams=streams,
+            views=views,
+            accumulate=accumulate,
+        )
 
-    return reversed_by(loss, backward)
-
-
-def _pitches(*tensors: Tensor) -> list[int]:
-    """How far apart each tensor's samples lie, for a kernel that reads those of other streams."""
-    return [x.storage.pitch for x in tensors]
-
-
-def _batch(second: Tensor, at: int) -> tuple[list[Tensor], list[int]]:
-    """A kernel's `second` and `count`, and its BATCH_NUMBERS; see kernels/per_sample.cl."""
-    second, streams = row_major(second), current().streams
-    numbers = [at, streams, *_pitches(second)]
-    if streams <= _SMALL_BATCH:
-        return [second, second], [*numbers, 0]
-    (count,) = launch("losses.count_valid", 1, [second], [1], *numbers)
-    return [second, count], [*numbers, *_pitches(count)]
+    # Who may be paired does not depend on the view, so the first one tells which samples are anchors.
+    anchors, hinges = strided(choices[:, 0, 0], "sc"), strided(choices[:, :, -1], "skc")
+    return reversed_by(_over_valid(anchors, hinges, views), backward)
 
 
-def _in_one_pass(
-    kernel: str, items: int | Shape, x: Tensor, second: Tensor, at: int, size: int, *numbers: float
-) -> Tensor:
-    x, (evidence, batch) = reshape(x, (x.size,)), _batch(second, at)
-    terms, slopes = launch(kernel, items, [x, *evidence], [(size,), x.shape], *batch, *numbers)
-    return _total(x, terms, lambda: slopes)
+def _samples() -> Size:
+    return current().samples, 1, 1, 1
 
 
-def _total(x: Tensor, terms: Tensor, slopes: Callable[[], Tensor]) -> Tensor:
-    """The sum of the terms, whose slopes by the flat x are given."""
-    terms.storage.constant = True
-    loss = product(terms[None], constant(np.ones((terms.size, 1))))[0]
-    return reversed_by(loss, lambda g: add_mapped_gradient(x, Function.MULTIPLY, slopes(), g))
+def _across(x: Tensor, axes: str = "k", streams: str = "c") -> Operand:
+    """With s counting the bars, and another axis their streams."""
+    pitch = x.storage.pitch
+    return strided(x, axes[-len(x.shape) :], s=current().streams * pitch, **{streams: pitch})
+
+
+def _by_streams(views: int, rows: int) -> Tensor:
+    """A new [bars, views, rows, streams], in which every row has room for whole sets of anchors."""
+    tape = current()
+    return Tensor.dense((tape.bars, views, rows, round_up(tape.streams, _ANCHORS)), Axes.SHARED)[
+        :, :, :, : tape.streams
+    ]
+
+
+def _turned(x: Tensor) -> Tensor:
+    """A copy of [views, rows] in which vectors take streams side by side. It takes no gradient."""
+    out = _by_streams(*x.shape)
+    bars, views, rows, streams = out.shape
+    operands = {"a": _across(x, "gr"), "out": strided(out, "sgrc")}
+    emit(MAP, (bars, views, rows, streams), operands, function=Function.LINEAR, activation=Activation.NONE, p=1.0)
+    return out
+
+
+def _over_valid(flags: Operand, terms: Operand | None = None, count: int = 0) -> Tensor:
+    """The mean of a sample's `count` terms, or 1, scaled so that the mean over the streams skips the invalid ones."""
+    out, bars, streams = fresh((1,)), current().bars, current().streams
+    operands = {"flags": flags, "terms": terms, "out": _across(out)}
+    effort = Effort(64 * streams * (2 + count), -(-streams // 4))
+    emit_extra(extras.OVER_VALID, (bars, 1, 1, 1), effort, operands, streams=streams, count=count)
+    return out
+
+
+def _operands(x: Tensor, second: Tensor, at: int) -> dict[str, Tensor]:
+    """Of a loss that gives its slopes along with its value."""
+    evidence = flat(second)[at:]
+    operands = {"x": x, "evidence": evidence[1:], "share": _over_valid(_across(evidence[:1]))}
+    return operands | ({"downhill": fresh(x.shape)} if current().differentiable and not x.storage.constant else {})
+
+
+def _with_slopes(value: Tensor, operands: dict[str, Tensor]) -> Tensor:
+    def backward(g: Tensor) -> None:
+        x, downhill = operands["x"], operands["downhill"]
+        if isinstance(g.storage, _MinusOne):
+            add_gradient(x, downhill)
+        else:
+            lone = (1,) * len(x.shape)
+            add_mapped_gradient(x, Function.SCALED_DIFFERENCE, reshape(g, lone), constant(np.zeros(lone)), downhill)
+
+    return reversed_by(value, backward) if "downhill" in operands else value

@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from neuronet.device import extras
+from neuronet.device.table import Effort
 from neuronet.device.tensor import Tensor
 from neuronet.errors import NeuroNetError
+from neuronet.ops.extras import emit_extra, flat, in_rows
+from neuronet.ops.gradients import reversed_by
 from neuronet.ops.memory import constant
-from neuronet.ops.per_sample import launch, reversed_by
 from neuronet.ops.product import add_share, product
+from neuronet.ops.tape import current, fresh
 
 
 def pyramid_size(cells: int, scales: int) -> int:
@@ -34,12 +38,21 @@ def warp(features: Tensor, flow: Tensor, lags: Tensor, unit: float = 1.0) -> Ten
             f"Features of shape {list(features.shape)} are not [{lags.size} lags, {flow.size} cells, channels] "
             "with at least 2 cells"
         )
-    (slices, cells, channels), numbers = features.shape, (*features.shape, float(unit))
-    (y,) = launch("warps.warp", (channels, slices * cells), [features, flow, lags], [features.shape], *numbers)
+    (slices, cells, channels), samples, y = features.shape, current().samples, fresh(features.shape)
+    features, flow = in_rows(features), flat(flow)
+    moves, options = {"flow": flow, "lags": flat(lags)}, {"cells": cells, "unit": unit}
+    operands = moves | {"features": features, "out": y}
+    emit_extra(extras.WARP, (samples, slices, cells, channels), Effort(32, vectors=True), operands, **options)
 
     def backward(g: Tensor) -> None:
-        add_share(features, *launch("warps.warp_to_features", (channels, slices), [g, flow, lags], [y.shape], *numbers))
-        add_share(flow, *launch("warps.warp_to_flow", cells, [g, features, flow, lags], [flow.shape], *numbers))
+        given, to_features, to_flow = moves | {"dy": in_rows(g)}, fresh(y.shape), fresh(flow.shape)
+        size, effort = (samples, slices, 1, channels), Effort(32 * cells, vectors=True)
+        emit_extra(extras.WARP_TO_FEATURES, size, effort, given | {"out": to_features}, **options)
+        add_share(features, to_features)
+        size, effort = (samples, 1, 1, cells), Effort(32 * slices * channels, slices)
+        given |= {"features": features, "out": to_flow}
+        emit_extra(extras.WARP_TO_FLOW, size, effort, given, **options, slices=slices, channels=channels)
+        add_share(flow, to_flow)
 
     return reversed_by(y, backward)
 
@@ -58,11 +71,18 @@ def look_up(pyramid: Tensor, flow: Tensor, levels: int, radius: int) -> Tensor:
     cells = flow.size
     if pyramid.shape != (cells, pyramid_size(cells, levels)) or radius < 0:
         raise NeuroNetError(f"Shape {list(pyramid.shape)} is no pyramid of {levels} levels over {cells} cells")
-    items, numbers = (levels, cells), (cells, levels, radius)
-    (y,) = launch("warps.look_up", items, [pyramid, flow], [(cells, levels * (2 * radius + 1))], *numbers)
+    pyramid, flow, y = in_rows(pyramid), flat(flow), fresh((cells, levels * (2 * radius + 1)))
+    size, effort, options = (
+        (current().samples, 1, cells, levels),
+        Effort(128 * radius + 256),
+        {"cells": cells, "radius": radius},
+    )
+    emit_extra(extras.LOOK_UP, size, effort, {"pyramid": pyramid, "flow": flow, "out": y}, **options)
 
     def backward(g: Tensor) -> None:
-        add_share(pyramid, *launch("warps.look_up_gradient", items, [g, flow], [pyramid.shape], *numbers))
+        share = fresh(pyramid.shape)
+        emit_extra(extras.LOOK_UP_GRADIENT, size, effort, {"dy": in_rows(g), "flow": flow, "out": share}, **options)
+        add_share(pyramid, share)
 
     return reversed_by(y, backward)
 
@@ -72,6 +92,8 @@ def forward_warp(flow: Tensor, shift: Tensor, scales: int = 1) -> Tensor:
 
     Flows that meet are averaged, and a cell that none reaches gets 0.
     """
-    (moved,) = launch("warps.forward_warp", flow.size, [flow, shift], [(1, flow.size)], flow.size)
+    cells, moved = flow.size, fresh((1, flow.size))
+    operands, effort = {"flow": flat(flow), "shift": shift, "out": moved}, Effort(8 * cells, vectors=True)
+    emit_extra(extras.FORWARD_WARP, (current().samples, 1, 1, cells), effort, operands, cells=cells)
     moved.storage.constant = True
     return pooled(moved, scales)[0] if scales > 1 else moved[0]

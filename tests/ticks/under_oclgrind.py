@@ -10,7 +10,6 @@ import numpy as np
 
 import neuronet as nn
 from neuronet.device import program
-from neuronet.ops import losses
 from tests.ticks.cases import AWKWARD
 
 
@@ -28,11 +27,11 @@ def results(ctx):
 
 
 def main(kernels, path):
+    program._OPTIONS.append("-Drestrict=")  # as in tests/engine/under_oclgrind.py
     with nn.Context("oclgrind", driver="plain", lanes=1 if kernels == "cpu" else 64) as ctx:
         if kernels == "cpu":
             ctx.variant = replace(ctx.variant, vector=16)
             program._OPTIONS.append("-cl-opt-disable")  # as in tests/engine/under_oclgrind.py
-            losses._SMALL_BATCH = 0
         np.savez(path, **results(ctx))
 
 

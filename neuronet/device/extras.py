@@ -1,0 +1,35 @@
+"""The extra rows of the table: the losses and the warps. They are all here, so that their codes are always the same."""
+
+from functools import partial
+
+from neuronet.device.table import Operation
+
+_extra = partial(Operation, extra=True)
+
+OVER_VALID = _extra("over_valid", reads="flags terms", writes="out", ints="streams count")
+# A loss gives its value and, where there is a `downhill`, minus its slopes.
+PHOTOMETRIC = _extra(
+    "photometric", reads="x evidence share", writes="value downhill", ints="cells scales", floats="smoothness"
+)
+SEQUENCE = _extra("sequence", reads="x evidence share", writes="value downhill", ints="size passes", floats="decay")
+CROSS_ENTROPY = _extra(
+    "cross_entropy", reads="x evidence share", writes="value downhill", ints="classes views", floats="smoothing"
+)
+HMC = _extra(
+    "hmc",
+    reads="x evidence share",
+    writes="terms downhill canvas",
+    ints="cells scales room",
+    floats="counts smoothness",
+)
+HARDEST = _extra("hardest", reads="f evidence", writes="choices", ints="streams size", floats="gap margin")
+TRIPLET_GRADIENT = _extra("triplet_gradient", reads="f choices dy", writes="out", ints="streams views accumulate")
+
+WARP = _extra("warp", reads="features flow lags", writes="out", ints="cells", floats="unit")
+WARP_TO_FEATURES = _extra("warp_to_features", reads="dy flow lags", writes="out", ints="cells", floats="unit")
+WARP_TO_FLOW = _extra(
+    "warp_to_flow", reads="dy features flow lags", writes="out", ints="cells slices channels", floats="unit"
+)
+LOOK_UP = _extra("look_up", reads="pyramid flow", writes="out", ints="cells radius")
+LOOK_UP_GRADIENT = _extra("look_up_gradient", reads="dy flow", writes="out", ints="cells radius")
+FORWARD_WARP = _extra("forward_warp", reads="flow shift", writes="out", ints="cells")
