@@ -66,7 +66,7 @@ INLINE float pull_of(const global float *image, const Events *events, const int 
     return sum_of(sum);
 }
 
-// An item's canvas holds two images, and then each event's pull. Its term is not yet multiplied by the share.
+// An item's canvas holds two images, and then each event's pull. Its value is not yet multiplied by the share.
 BODY(hmc, Hmc) {
     const int cells = op->cells, width = 3 * cells, room = op->room;
     TEAM
@@ -104,6 +104,6 @@ BODY(hmc, Hmc) {
             if (HAS(op->downhill)) store(OF_SAMPLE(op->downhill) + start + x, 1, length - x, -share * slope);
         }
         sum_slices(rough);
-        if (LEADS) OF_SAMPLE(op->terms)[r] = term + op->smoothness * sum_of(rough);
+        if (LEADS) OF_SAMPLE(op->value)[r] = term + op->smoothness * sum_of(rough);
     }
 }

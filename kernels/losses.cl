@@ -80,7 +80,7 @@ BODY(sequence, Sequence) {
     const int size = op->size, passes = op->passes, x_row = op->x.r;
     TEAM
     // Up to four slices take turns with the passes, from the last, and the others with the values.
-    const int down = min(team.slices, 4), across = team.slices / down, row = team.slice / across;
+    const int down = min(team.slices, passes > 2 ? 4 : passes), across = team.slices / down, row = team.slice / across;
     float first_weight = 1.0f, decay = 1.0f;
     for (int i = 0; i < down; i++) first_weight *= i < row ? op->decay : 1.0f, decay *= op->decay;
     FOR_SLICED(box, 1) {

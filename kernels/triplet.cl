@@ -103,6 +103,9 @@ BODY(triplet_gradient, TripletGradient) {
 #undef EMBEDDING
         combine_slices(sums, 2, false);
         const float anchors = sum_of(sums[1]), share = anchors > 0.0f ? streams / (op->views * anchors) : 0.0f;
-        if (LEADS) STORE(DATA(op->out), op->out, share * sums[0] + (op->accumulate ? LOAD(DATA(op->out), op->out) : 0.0f));
+        if (LEADS) {
+            const vec before = op->accumulate ? LOAD(DATA(op->out), op->out) : (vec)(0.0f);
+            STORE(DATA(op->out), op->out, before + share * sums[0]);
+        }
     }
 }

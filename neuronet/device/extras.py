@@ -7,21 +7,12 @@ from neuronet.device.table import Operation
 _extra = partial(Operation, extra=True)
 
 OVER_VALID = _extra("over_valid", reads="flags terms", writes="out", ints="streams count")
-# A loss gives its value and, where there is a `downhill`, minus its slopes.
-PHOTOMETRIC = _extra(
-    "photometric", reads="x evidence share", writes="value downhill", ints="cells scales", floats="smoothness"
-)
-SEQUENCE = _extra("sequence", reads="x evidence share", writes="value downhill", ints="size passes", floats="decay")
-CROSS_ENTROPY = _extra(
-    "cross_entropy", reads="x evidence share", writes="value downhill", ints="classes views", floats="smoothing"
-)
-HMC = _extra(
-    "hmc",
-    reads="x evidence share",
-    writes="terms downhill canvas",
-    ints="cells scales room",
-    floats="counts smoothness",
-)
+# These give a value and, where there is a `downhill`, minus its slopes.
+_loss = partial(_extra, reads="x evidence share", writes="value downhill")
+PHOTOMETRIC = _loss("photometric", ints="cells scales", floats="smoothness")
+SEQUENCE = _loss("sequence", ints="size passes", floats="decay")
+CROSS_ENTROPY = _loss("cross_entropy", ints="classes views", floats="smoothing")
+HMC = _loss("hmc", writes="value downhill canvas", ints="cells scales room", floats="counts smoothness")
 HARDEST = _extra("hardest", reads="f evidence", writes="choices", ints="streams size", floats="gap margin")
 TRIPLET_GRADIENT = _extra("triplet_gradient", reads="f choices dy", writes="out", ints="streams views accumulate")
 

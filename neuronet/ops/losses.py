@@ -9,6 +9,7 @@ from neuronet.description import Activation
 from neuronet.device import extras
 from neuronet.device.table import MAP, Effort, Function, Operand, Size
 from neuronet.device.tensor import Axes, Storage, Tensor, round_up
+from neuronet.device.variant import GPU_VECTOR
 from neuronet.ops.elementwise import add_mapped_gradient, reshape
 from neuronet.ops.extras import emit_extra, flat, in_rows, strided
 from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by
@@ -16,6 +17,7 @@ from neuronet.ops.memory import assign, constant
 from neuronet.ops.tape import current, emit, fresh
 
 _ANCHORS = 32  # that the triplet loss's gradient looks through at once, as in kernels/triplet.cl
+_MOST_SLICES = 64  # more would take longer to combine than they save
 
 
 class _MinusOne(Storage):
@@ -29,39 +31,38 @@ def descent(loss: Tensor) -> Tensor:
 
 
 def photometric(flow: Tensor, second: Tensor, at: int, cells: int, scales: int, smoothness: float) -> Tensor:
-    operands, value = _operands(flat(flow), second, at), fresh((1,))
-    effort, options = Effort(8 * cells * flow.size, flow.size // 4), {"cells": cells, "scales": scales}
-    emit_extra(extras.PHOTOMETRIC, _samples(), effort, operands | {"value": value}, **options, smoothness=smoothness)
-    return _with_slopes(value, operands)
+    operands, effort = _operands(flat(flow), second, at), Effort(8 * cells * flow.size, _vectors(flow.size))
+    emit_extra(extras.PHOTOMETRIC, _samples(), effort, operands, cells=cells, scales=scales, smoothness=smoothness)
+    return _with_slopes(operands["value"], operands)
 
 
 def sequence(estimates: Tensor, second: Tensor, at: int, decay: float) -> Tensor:
     """Of [passes, values]."""
-    operands, value, (passes, size) = _operands(in_rows(estimates), second, at), fresh((1,)), estimates.shape
-    effort = Effort(8 * estimates.size, size)
-    emit_extra(extras.SEQUENCE, _samples(), effort, operands | {"value": value}, size=size, passes=passes, decay=decay)
-    return _with_slopes(value, operands)
+    operands, (passes, size) = _operands(in_rows(estimates), second, at), estimates.shape
+    effort = Effort(8 * estimates.size, min(passes, 4) * _vectors(size))
+    emit_extra(extras.SEQUENCE, _samples(), effort, operands, size=size, passes=passes, decay=decay)
+    return _with_slopes(operands["value"], operands)
 
 
 def cross_entropy(logits: Tensor, second: Tensor, at: int, smoothing: float) -> Tensor:
     """Of [views, classes]."""
-    operands, value, (views, classes) = _operands(in_rows(logits), second, at), fresh((1,)), logits.shape
-    across = {name: _across(x, "gk") for name, x in (operands | {"value": value}).items()}
+    operands, (views, classes) = _operands(in_rows(logits), second, at), logits.shape
+    across = {name: _across(x, "gk") for name, x in operands.items()}
     size, effort = (current().bars, 1, 1, current().streams), Effort(256 * logits.size, views, vectors=True)
     emit_extra(extras.CROSS_ENTROPY, size, effort, across, classes=classes, views=views, smoothing=smoothing)
-    return _with_slopes(value, operands)
+    return _with_slopes(operands["value"], operands)
 
 
 def hmc(
     flow: Tensor, second: Tensor, at: int, cells: int, scales: int, room: int, counts: float, smoothness: float
 ) -> Tensor:
     """`room` is the most events of a sample. `counts` and `smoothness` weigh the second and the third term."""
-    operands, terms = _operands(flat(flow), second, at), fresh((scales,))
-    written = {"terms": terms, "canvas": fresh((scales, 2 * 3 * 3 * cells + room))}
-    effort = Effort(32 * cells * (min(room, 64) + 32), min(3 * cells // 4, 64))
+    operands, width = _operands(flat(flow), second, at, values=scales), 3 * cells
+    canvas = {"canvas": fresh((scales, 2 * 3 * width + room))}
+    effort = Effort(32 * cells * (min(room, 64) + 32), min(_vectors(width), _MOST_SLICES))
     options = {"cells": cells, "scales": scales, "room": room, "counts": counts, "smoothness": smoothness}
-    emit_extra(extras.HMC, (current().samples, 1, scales, 1), effort, operands | written, **options)
-    return _with_slopes(_over_valid(_across(flat(second)[at:]), _across(terms), scales), operands)
+    emit_extra(extras.HMC, (current().samples, 1, scales, 1), effort, operands | canvas, **options)
+    return _with_slopes(_over_valid(_flags(second, at), _across(operands["value"]), scales), operands)
 
 
 def triplet(embeddings: Tensor, second: Tensor, at: int, gap: int, margin: float) -> Tensor:
@@ -72,7 +73,7 @@ def triplet(embeddings: Tensor, second: Tensor, at: int, gap: int, margin: float
     emit_extra(
         extras.HARDEST,
         (bars, views, 1, streams),
-        Effort(2 * streams * size, min(-(-streams // 4), 64), vectors=True),
+        Effort(2 * streams * size, min(_vectors(streams), _MOST_SLICES), vectors=True),
         {name: strided(x, "sgkc") for name, x in operands.items()},
         streams=streams,
         size=size,
@@ -100,6 +101,10 @@ def triplet(embeddings: Tensor, second: Tensor, at: int, gap: int, margin: float
     return reversed_by(_over_valid(anchors, hinges, views), backward)
 
 
+def _vectors(values: int) -> int:
+    return -(-values // GPU_VECTOR)
+
+
 def _samples() -> Size:
     return current().samples, 1, 1, 1
 
@@ -112,10 +117,8 @@ def _across(x: Tensor, axes: str = "k", streams: str = "c") -> Operand:
 
 def _by_streams(views: int, rows: int) -> Tensor:
     """A new [bars, views, rows, streams], in which every row has room for whole sets of anchors."""
-    tape = current()
-    return Tensor.dense((tape.bars, views, rows, round_up(tape.streams, _ANCHORS)), Axes.SHARED)[
-        :, :, :, : tape.streams
-    ]
+    bars, streams = current().bars, current().streams
+    return Tensor.dense((bars, views, rows, round_up(streams, _ANCHORS)), Axes.SHARED)[:, :, :, :streams]
 
 
 def _turned(x: Tensor) -> Tensor:
@@ -131,15 +134,19 @@ def _over_valid(flags: Operand, terms: Operand | None = None, count: int = 0) ->
     """The mean of a sample's `count` terms, or 1, scaled so that the mean over the streams skips the invalid ones."""
     out, bars, streams = fresh((1,)), current().bars, current().streams
     operands = {"flags": flags, "terms": terms, "out": _across(out)}
-    effort = Effort(64 * streams * (2 + count), -(-streams // 4))
+    effort = Effort(64 * streams * (2 + count), _vectors(streams))
     emit_extra(extras.OVER_VALID, (bars, 1, 1, 1), effort, operands, streams=streams, count=count)
     return out
 
 
-def _operands(x: Tensor, second: Tensor, at: int) -> dict[str, Tensor]:
-    """Of a loss that gives its slopes along with its value."""
-    evidence = flat(second)[at:]
-    operands = {"x": x, "evidence": evidence[1:], "share": _over_valid(_across(evidence[:1]))}
+def _flags(second: Tensor, at: int) -> Operand:
+    return _across(flat(second)[at : at + 1])
+
+
+def _operands(x: Tensor, second: Tensor, at: int, values: int = 1) -> dict[str, Tensor]:
+    """Of a loss that gives its slopes along with its value. The shares are found while the net is at work."""
+    share = _over_valid(_flags(second, at))
+    operands = {"x": x, "evidence": flat(second)[at + 1 :], "share": share, "value": fresh((values,))}
     return operands | ({"downhill": fresh(x.shape)} if current().differentiable and not x.storage.constant else {})
 
 

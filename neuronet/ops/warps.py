@@ -72,11 +72,8 @@ def look_up(pyramid: Tensor, flow: Tensor, levels: int, radius: int) -> Tensor:
     if pyramid.shape != (cells, pyramid_size(cells, levels)) or radius < 0:
         raise NeuroNetError(f"Shape {list(pyramid.shape)} is no pyramid of {levels} levels over {cells} cells")
     pyramid, flow, y = in_rows(pyramid), flat(flow), fresh((cells, levels * (2 * radius + 1)))
-    size, effort, options = (
-        (current().samples, 1, cells, levels),
-        Effort(128 * radius + 256),
-        {"cells": cells, "radius": radius},
-    )
+    size, effort = (current().samples, 1, cells, levels), Effort(128 * radius + 256)
+    options = {"cells": cells, "radius": radius}
     emit_extra(extras.LOOK_UP, size, effort, {"pyramid": pyramid, "flow": flow, "out": y}, **options)
 
     def backward(g: Tensor) -> None:

@@ -1,5 +1,6 @@
 """Values and gradients of the warps, the losses and the networks made of them, against float64 autodiff."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -28,10 +29,8 @@ def assert_matches(actual, wanted):
     np.testing.assert_allclose(actual, wanted, rtol=0, atol=2e-5 * np.abs(wanted).max(), equal_nan=False)
 
 
-def check(ctx, name, usual):
-    rng = np.random.default_rng(0)
-    case = (LOSSES if usual else AWKWARD)[name](rng, 101 if usual and name != "hmc" else 11)
-    net = case.net(ctx)
+def check(ctx, name, case):
+    net, rng = case.net(ctx), np.random.default_rng(1)
     found = net.feedForward(case.x, case.second)
     seed = rng.normal(size=found.shape)
     y, by_input, by_second = in_float64(partial(case.formula, event_formulas), seed, case.x, case.second)
@@ -40,16 +39,25 @@ def check(ctx, name, usual):
     assert_matches(gradients["input"], by_input)
     assert_matches(gradients["second"], 0 * by_second if name in LOSSES else by_second)
     assert by_input.any() or name == "forward_warp"
+    if name in LOSSES:  # learning takes the slopes as they are, with no multiplication
+        uphill = net.gradients(np.ones_like(seed))["input"]
+        net.backProp()
+        assert_matches(net.GetLayerGradient(0), -uphill)
 
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_at_awkward_sizes(ctx, name):
-    check(ctx, name, usual=False)
+    check(ctx, name, AWKWARD[name](np.random.default_rng(0), 11))
 
 
 @pytest.mark.parametrize("name", ["photometric", "hmc", "sequence", "identity"])
 def test_at_the_sizes_of_a_run(ctx, name):
-    check(ctx, name, usual=True)
+    check(ctx, name, LOSSES[name](np.random.default_rng(0), 11 if name == "hmc" else 101))
+
+
+def test_the_first_of_equally_hard_partners_is_chosen(ctx):
+    case = LOSSES["triplet"](np.random.default_rng(0), 300, size=2, views=2)
+    check(ctx, "triplet", replace(case, x=case.x.round()))
 
 
 @pytest.mark.parametrize(("name", "streams"), [("hmc", 11), ("identity", 101)])

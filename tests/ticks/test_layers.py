@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,14 @@ import pytest
 
 import neuronet as nn
 from neuronet import LayerDescription as Layer
+from neuronet import series
+from neuronet.device import program
 from neuronet.layers.catalog import _BUILDERS
+from neuronet.ops.warps import forward_warp
 from neuronet.trading.event_models import event_model
 from neuronet.type_codes import is_library_type, type_name
 from tests.ticks import under_oclgrind
-from tests.ticks.cases import AWKWARD, net_of
+from tests.ticks.cases import AWKWARD, LOSSES, net_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -59,6 +63,50 @@ def test_a_loss_reads_what_follows_the_second_input_of_earlier_layers(ctx):
     assert net.fit(xs, second=second, streams=16, epochs=8, rate=0.1, head=head) == pytest.approx(errors)
     assert errors[-1] < errors[0] < np.log(3)
     assert (net.run(xs, others).argmax(1) == labels).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_many_steps_with_a_loss_take_one_launch(ctx, monkeypatch, name):
+    if ctx.driver != "queue":
+        pytest.skip("Only the queue driver takes several steps in a launch")
+    monkeypatch.setattr(series, "_REPORT_SECONDS", 1e9)
+    case = AWKWARD[name](np.random.default_rng(0), 11)
+    net = net_of(ctx, 2, Layer("BaseOCL", count=case.x.shape[1]), case.description)
+    xs, second = np.ones((8, 11, 2)), [case.second] * 8
+    net.fit(xs, second=second)
+    before = ctx.launches
+    net.fit(xs, second=second)
+    assert ctx.launches == before + 1
+
+
+def test_other_nets_compile_no_loss(ctx):
+    assert "BODY(hmc," in program.source(replace(ctx.variant, extras=True))
+    assert "hmc" not in program.source(ctx.variant)
+
+
+class CarriedFlow(nn.Layer):
+    """Adds the input to the last output, warped along itself."""
+
+    def __init__(self, cells):
+        self.flow = nn.ops.State((cells,))
+
+    def feedForward(self, x):
+        def step(x):
+            self.flow.write(y := nn.ops.add(x, forward_warp(self.flow.read(), nn.ops.constant([1]))))
+            return y
+
+        return nn.ops.scan(step, x)
+
+
+nn.builder(0x9702)(lambda d, source, setup: CarriedFlow(d.count))
+
+
+def test_a_scan_with_a_warp_gives_what_single_bars_do(ctx):
+    net, xs = net_of(ctx, 20, Layer(0x9702, count=20)), np.random.default_rng(0).normal(size=(40, 2, 20))
+    ys = net.run(xs)
+    net.Clear()
+    np.testing.assert_array_equal(ys, [net.feedForward(x) for x in xs])
+    assert not np.allclose(ys, xs)
 
 
 def test_targets_go_with_nets_that_end_in_no_loss(ctx):

@@ -1,4 +1,4 @@
-"""Runs the warps' and the losses' kernels on Oclgrind's simulated device, as a CPU or as a GPU launches them.
+"""Runs the warps' and the losses' kernels on Oclgrind's simulated device, in a CPU's form or in a GPU's.
 
 oclgrind --data-races python -m tests.ticks.under_oclgrind KERNELS RESULTS.npz
 """
@@ -17,7 +17,7 @@ def results(ctx):
     """Each case's output and gradients. On the way it is given values that would take it far outside its arrays."""
     found = {}
     for name, make in AWKWARD.items():
-        case = make(np.random.default_rng(0), 6)
+        case = make(np.random.default_rng(0), 35 if name == "triplet" else 6)  # so that lanes share the anchors
         net = case.net(ctx)
         for factor in (-1e30, 300, 1):
             y = net.feedForward(factor * case.x, abs(factor) * case.second)
@@ -27,11 +27,10 @@ def results(ctx):
 
 
 def main(kernels, path):
-    program._OPTIONS.append("-Drestrict=")  # as in tests/engine/under_oclgrind.py
-    with nn.Context("oclgrind", driver="plain", lanes=1 if kernels == "cpu" else 64) as ctx:
-        if kernels == "cpu":
-            ctx.variant = replace(ctx.variant, vector=16)
-            program._OPTIONS.append("-cl-opt-disable")  # as in tests/engine/under_oclgrind.py
+    is_cpu = kernels == "cpu"
+    program._OPTIONS.append("-cl-opt-disable" if is_cpu else "-Drestrict=")  # as in tests/engine/under_oclgrind.py
+    with nn.Context("oclgrind", driver="plain", lanes=1 if is_cpu else 64) as ctx:
+        ctx.variant = replace(ctx.variant, vector=16 if is_cpu else 4, extras=True)  # one program for every plan
         np.savez(path, **results(ctx))
 
 
