@@ -22,7 +22,21 @@ def invoke(*arguments):
     return result.output
 
 
-def test_with_no_arguments_it_earns_on_a_market_labelled_synthetic(tmp_path):
+@pytest.fixture
+def refusal(monkeypatch, capsys, caplog):
+    """Calls the entry point in this process. It must exit with 2, and not raise. Gives its message."""
+
+    def refusal(*arguments):
+        monkeypatch.setattr(sys, "argv", ["neuronet", *map(str, arguments)])
+        with caplog.at_level(logging.INFO, "neuronet"), pytest.raises(SystemExit) as stop:  # puts back what main sets
+            main()
+        assert stop.value.code == 2
+        return capsys.readouterr().err
+
+    return refusal
+
+
+def test_with_no_arguments_it_earns_on_a_market_labelled_synthetic(tmp_path, refusal):
     result = neuronet("run", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert all(word in result.stdout for word in ("Device", "synthetic market", "bars/s", "left", "ridge"))
@@ -32,9 +46,7 @@ def test_with_no_arguments_it_earns_on_a_market_labelled_synthetic(tmp_path):
     assert report["forecast"]["mse"] < 0.8 * report["forecast"]["baselines"]["mean"]
     assert report["trading"]["net_profit"] > 0 and report["trading"]["luck"]["edge"]
     assert "unlikely to be luck" in page.read_text(encoding="utf-8")
-
-    again = neuronet("run", "--out", page.parent)
-    assert again.returncode == 2 and "--overwrite" in again.stderr and "Traceback" not in again.stderr
+    assert "--overwrite" in refusal("run", "--out", page.parent)
 
 
 @undrawn()
@@ -60,12 +72,9 @@ def test_a_day_of_ticks_is_split_70_to_30(tmp_path):
         (["--epochs", "0"], "epochs"),
     ],
 )
-def test_bad_input_exits_with_2_and_leaves_nothing(arguments, message, tmp_path, monkeypatch, capsys, caplog):
+def test_bad_input_exits_with_2_and_leaves_nothing(arguments, message, tmp_path, monkeypatch, refusal):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["neuronet", "run", *arguments])
-    with caplog.at_level(logging.INFO, "neuronet"), pytest.raises(SystemExit) as stop:  # puts back what main sets
-        main()
-    assert stop.value.code == 2 and message in capsys.readouterr().err
+    assert message in refusal("run", *arguments)
     assert not list(tmp_path.iterdir())
 
 

@@ -82,7 +82,7 @@ def test_the_report_pools_the_runs_and_finished_ones_are_not_repeated(local, tmp
     for other in ({"epochs": 2}, {"gap": 0}, {"terms": TERMS | {"spread": 1}}):
         with pytest.raises(nn.NeuroNetError, match="--overwrite"):
             walk_forward(BARS, out=folder, **SETTINGS | other)
-    walk_forward(BARS, out=folder, overwrite=True, forecast_only=True, **SETTINGS)
+    walk_forward(BARS, out=folder, overwrite=True, forecast_only=True, **SETTINGS | {"folds": 1})
     assert not list(folder.rglob("actor.h5")) and not list(folder.rglob("trades.csv"))
 
 
