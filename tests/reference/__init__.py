@@ -5,7 +5,8 @@ from importlib.metadata import version
 # XLA's options for tests. Their nets are tiny, so compiling is the whole cost.
 QUICK_COMPILE = {
     "xla_backend_optimization_level": 0,
-    "xla_disable_hlo_passes": "reshape-mover,constant_folding",
+    # algsimp would divide times by a reciprocal, whose rounding shifts the time code and flips spikes.
+    "xla_disable_hlo_passes": "algsimp,cse,reshape-mover,constant_folding",
     "xla_cpu_parallel_codegen_split_count": 1,
 }
 if version("jax").startswith("0.10."):  # later ones refuse this option

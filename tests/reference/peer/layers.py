@@ -12,7 +12,7 @@ def _embedding(run, name, x, times, width, periods):
     y = jnp.tanh(run.lin(f"{name}/projection|{name}/encoder/projection", x, width))
     y = run.norm(f"{name}/norm|{name}/encoder/norm", y, missed=True)
     frequencies = (width // 2 + 2 * len(periods) - 1) // (2 * len(periods))
-    periods = lax.optimization_barrier(jnp.asarray(np.float32(periods)))  # a true division, not a reciprocal
+    periods = lax.optimization_barrier(jnp.asarray(np.float32(periods)))  # XLA may still use its reciprocal
     turns = lax.optimization_barrier(np.float32(np.pi) * (times[..., None] / periods))
     angle = turns[..., None, :] * np.float32(2.0 ** np.arange(1, frequencies + 1))[:, None]
     code = jnp.stack([jnp.sin(angle), jnp.cos(angle)], -1).reshape((1, *times.shape, -1))
