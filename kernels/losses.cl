@@ -105,32 +105,35 @@ BODY(sequence, Sequence) {
     }
 }
 
-// Evidence: the label. Classes are few, so vectors take streams side by side; g counts the views and k the classes.
+// Evidence: the label. Classes are few, so a CPU's vectors take streams side by side.
+// A GPU has lanes to spare, so each takes one stream, and the compiler drops the rest of its vectors.
 BODY(cross_entropy, CrossEntropy) {
     const int classes = op->classes;
     const float smoothing = op->smoothing;
     TEAM
-    FOR_SLICED(box, VECTOR) {
-        const vec label = LOAD(DATA(op->evidence), op->evidence);
-        const vec share = LOAD(DATA(op->share), op->share) / (float)op->views;
+    FOR_SLICED(box, LANES == 1 ? VECTOR : 1) {
+        const int streams = LANES == 1 ? box.c1 - c : 1;
+#define STREAMS(operand, offset) DATA(operand) + (INDEX(operand) + (offset)), (operand).c, streams
+#define OF_CLASS(operand) STREAMS(operand, view * (operand).g + k * (operand).k)
+        const vec label = load(STREAMS(op->evidence, 0)), share = load(STREAMS(op->share, 0)) / (float)op->views;
         vec loss = 0.0f;
         SLICED(view, op->views, 1) {
-#define LOGIT LOAD(DATA(op->x) + view * op->x.g + k * op->x.k, op->x)
             vec top = -INFINITY, sum = 0.0f, expected = 0.0f;
-            UNROLL_ON_GPU for (int k = 0; k < classes; k++) top = at_least(LOGIT, top);
-            ROLLED for (int k = 0; k < classes; k++) sum += exp_of(at_least(LOGIT - top, -80.0f));
+            UNROLL_ON_GPU for (int k = 0; k < classes; k++) top = at_least(load(OF_CLASS(op->x)), top);
+            ROLLED for (int k = 0; k < classes; k++) sum += exp_of(at_least(load(OF_CLASS(op->x)) - top, -80.0f));
             ROLLED for (int k = 0; k < classes; k++) {
-                const vec z = LOGIT - top;
+                const vec z = load(OF_CLASS(op->x)) - top;
                 const vec wanted = smoothing / classes + (label == (float)k ? (vec)(1.0f - smoothing) : (vec)(0.0f));
                 expected += wanted * z;
                 if (HAS(op->downhill))
-                    STORE(DATA(op->downhill) + view * op->downhill.g + k * op->downhill.k, op->downhill,
-                          share * (wanted - exp_of(at_least(z, -80.0f)) / sum));
+                    store(OF_CLASS(op->downhill), share * (wanted - exp_of(at_least(z, -80.0f)) / sum));
             }
-#undef LOGIT
             loss += logarithm(sum) - expected;
         }
+        if (LANES > 1) loss = loss.x;
         sum_slices(loss);
-        if (LEADS) STORE(DATA(op->value), op->value, share * loss);
+        if (LEADS) store(STREAMS(op->value, 0), share * loss);
+#undef STREAMS
+#undef OF_CLASS
     }
 }

@@ -48,7 +48,7 @@ def cross_entropy(logits: Tensor, second: Tensor, at: int, smoothing: float) -> 
     """Of [views, classes]."""
     operands, (views, classes) = _operands(in_rows(logits), second, at), logits.shape
     across = {name: _across(x, "gk") for name, x in operands.items()}
-    size, effort = (current().bars, 1, 1, current().streams), Effort(256 * logits.size, views, vectors=True)
+    size, effort = (current().bars, 1, 1, current().streams), Effort(256 * logits.size, views)
     emit_extra(extras.CROSS_ENTROPY, size, effort, across, classes=classes, views=views, smoothing=smoothing)
     return _with_slopes(operands["value"], operands)
 
