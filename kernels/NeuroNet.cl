@@ -17,6 +17,7 @@
 #include "rows.cl"
 #include "gather.cl"
 #include "stack.cl"
+#include "relate.cl"
 #include "sources.cl"
 #include "update.cl"
 #if LANES == 1
@@ -25,10 +26,11 @@
 #include "squares.cl"
 #include "product_gpu.cl"
 #endif
-#if TENSOR_CORES
+#if TENSOR_CORES && !defined(BAKED)
 #include "attention.cl"
 #else
 #define attend(op, box, at)  // never recorded
+#define STAGED_VECTORS 0
 #endif
 #include "extras.cl"
 #include "drivers.cl"

@@ -11,10 +11,21 @@ INLINE vec finite_part(const vec x) { return magnitude(x) <= FLT_MAX ? x : (vec)
 INLINE vec inverse_root(const vec x) {
 #if LANES > 1
     return rsqrt(at_least(x, FLT_MIN));
+#elif defined(HAS_MASKS)
+    const vec y = __builtin_ia32_rsqrt14ps512_mask(at_least(x, FLT_MIN), x, 0xffff);
+    return y + y * (0.5f - 0.5f * (x * y) * y);
 #else
     vec y = as_vec(0x5f375a86 - (as_ivec(x) >> 1));
     UNROLL for (int i = 0; i < 3; i++) y += y * (0.5f - 0.5f * (x * y) * y);
     return y;
+#endif
+}
+
+INLINE vec root(const vec x) {
+#ifdef HAS_MASKS
+    return __builtin_ia32_sqrtps512(x, 4);  // in the current rounding
+#else
+    return x * inverse_root(x);
 #endif
 }
 

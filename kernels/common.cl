@@ -103,8 +103,9 @@ typedef struct {
     int bar;  // inside a scan, the bar to work on
     int lane;
     volatile global int *counters;
-    const global int *awaited;  // for each of `waits` jobs, its counter and the tasks that it has in a round
-    int waits, round;
+    const global int *operations;
+    CHAIN Task *task;
+    bool is_first;  // of the task's chain
 } Place;
 
 #define BODY(name, Type) OUTLINE void name(TABLE Type *restrict op, const Box box, const Place at)
@@ -157,6 +158,11 @@ INLINE bool locate(TABLE Header *header, const Box box, const int height, const 
 OUTLINE wide load_scattered(const global float *p, const int stride, const int count) {
     WideParts v;
     v.all = 0.0f;
+    if (LANES == 1 && count >= WIDTH) {  // put together in registers: a vector's load would wait for its parts' stores
+        WideParts whole;
+        UNROLL for (int i = 0; i < WIDTH; i++) whole.part[i] = p[i * (long)stride];
+        return whole.all;
+    }
     EACH_PART(count) v.part[i] = p[i * stride];
     return v.all;
 }
@@ -164,7 +170,8 @@ OUTLINE wide load_scattered(const global float *p, const int stride, const int c
 OUTLINE void store_scattered(global float *p, const int stride, const int count, const wide value) {
     WideParts v;
     v.all = value;
-    EACH_PART(count) p[i * stride] = v.part[i];
+    if (LANES == 1 && count >= WIDTH) { UNROLL for (int i = 0; i < WIDTH; i++) p[i * (long)stride] = v.part[i]; }
+    else EACH_PART(count) p[i * stride] = v.part[i];
 }
 
 // The end of a row that is no whole vector takes AVX-512 a single access.

@@ -18,24 +18,31 @@
 #define DECLARE_SCRATCH
 #else
 #define SCRATCH_MEMORY scratch
-#define DECLARE_SCRATCH local wide scratch[SCRATCH * LANES];
+#define DECLARE_SCRATCH local wide scratch[SCRATCH * LANES < STAGED_VECTORS ? STAGED_VECTORS : SCRATCH * LANES];
 #endif
 
 #define SET_UP                                                                                      \
     global float *SHARED buffers[SLOTS + 1];                                                        \
     SHARED int4 chain[CHAIN_WORDS / 4];                                                             \
-    SHARED Task kept;  /* in local memory, it costs no registers */                                 \
+    SHARED Task kept[2];  /* in local memory, it costs no registers */                              \
     DECLARE_SCRATCH                                                                                 \
-    Place at = {buffers, SCRATCH_MEMORY, 0, FIRST_BAR, LANES == 1 ? 0 : get_local_id(0), counters}; \
+    Place at = {buffers, SCRATCH_MEMORY, 0, FIRST_BAR, LANES == 1 ? 0 : get_local_id(0), counters,  \
+                operations, kept, true};                                                            \
     tasks += get_global_offset(1) - 1;                                                              \
     if (at.lane == 0) { SHARE_BUFFERS }                                                             \
     SYNC();
 
 // Copies the task and its chain. `moves` takes the first two buffers to the step's records; a baked scan has one step.
-INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task *task, const global int *operations,
-                       const int2 moves, const Place at) {
-    const global int4 *source = (const global int4 *)(operations + task->start);
-    ROLLED for (int i = at.lane, words = task->words; 4 * i < words; i += LANES) {
+INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task *task, const int2 moves,
+                       const Place at) {
+    if (at.lane == 0) *kept = *task;
+    const global int4 *source = (const global int4 *)(at.operations + task->start);
+#if ONE_SAMPLE
+    UNROLL_ON_GPU
+#else
+    ROLLED
+#endif
+    for (int i = at.lane, words = task->words; 4 * i < words; i += FETCHERS) {
         union { int4 fields; global float *data; } v = {source[i]};
 #ifndef BAKED
         const uint slot = (uint)v.fields.x - SLOT_MARK;
@@ -44,7 +51,6 @@ INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task 
 #endif
         chain[i] = v.fields;
     }
-    if (at.lane == 0) *kept = *task;
 }
 
 // An axis that an operation does not cut ignores the task's position.
@@ -54,6 +60,14 @@ INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task 
 
 // device/baking.py writes a chain of these for each phase of a scan.
 #define RUN(body, op) const Box box = BOX(&(op)->header); body(op, box, at); SYNC();
+
+// With one sample, all the boxes of a chain start at the same place.
+#if MANY_SAMPLES
+#define OWN_BOX(header) box
+#else
+#define FROM(first, header, axis) first, min(first + (header)->tile[axis], (header)->size[axis])
+#define OWN_BOX(header) ((Box){0, 1, FROM(box.g0, header, 1), FROM(box.r0, header, 2), FROM(box.c0, header, 3)})
+#endif
 
 #if ONE_SAMPLE && NVIDIA
 // The compiler must not put a load off until its value is needed.
@@ -70,17 +84,18 @@ INLINE void copy_operation(int4 *to, const local int4 *from, const int vectors) 
     case code: {                                                                     \
         union { int4 vectors[sizeof(Type) / 16]; Type op; } copy;                    \
         copy_operation(copy.vectors, (const local int4 *)header, sizeof(Type) / 16); \
-        body(&copy.op, box, at);                                                     \
+        body(&copy.op, OWN_BOX(&copy.op.header), at);                                \
     } break;
 #else
-#define CALL(code, body, Type) case code: body((TABLE Type *)header, box, at); break;
+#define CALL(code, body, Type) case code: body((TABLE Type *)header, OWN_BOX(header), at); break;
 #endif
 
 // A scan's task loops over its bars here.
-INLINE void run_task(CHAIN int *chain, CHAIN Task *task, Place at) {
+INLINE void run_task(CHAIN int *chain, Place at) {
+    CHAIN Task *task = at.task;
     CHAIN int *tile = task->tile;
 #if !MANY_SAMPLES
-    const Box box = BOX((CHAIN Header *)chain);  // the same for the whole chain
+    const Box box = BOX((CHAIN Header *)chain);
 #endif
     ROLLED for (int bar = 0; bar < (MANY_SAMPLES ? task->bars : 1); bar++, at.bar++) {
 #ifdef BAKED
@@ -95,7 +110,7 @@ INLINE void run_task(CHAIN int *chain, CHAIN Task *task, Place at) {
             switch (header->code) {
                 OPERATIONS(CALL)
             }
-            word += header->words;
+            word += header->words, at.is_first = false;
             SYNC();
         }
 #endif
@@ -106,9 +121,9 @@ INLINE void run_task(CHAIN int *chain, CHAIN Task *task, Place at) {
 // Independent tasks, one for each work-group.
 KERNEL run(ARGUMENTS) {
     SET_UP
-    fetch_task(&kept, chain, tasks + get_group_id(0), operations, FIRST_STEP * record, at);
+    fetch_task(kept, chain, tasks + get_group_id(0), FIRST_STEP * record, at);
     SYNC();
-    run_task((CHAIN int *)chain, &kept, at);
+    run_task((CHAIN int *)chain, at);
 }
 #else
 // A few work-groups take the launch's tasks in order, once for each step, or for each bar of a scan.
@@ -116,25 +131,43 @@ KERNEL run(ARGUMENTS) {
 // already running.
 KERNEL run(ARGUMENTS) {
     SET_UP
-    SHARED int taken;
-    while (true) {
-        if (at.lane == 0) taken = atomic_inc(COUNTER(COUNTER_TAKEN));
-        const int count = tasks->count, bars = tasks->rounds;
+    // A few lanes find the next task while others still report the last, so the two are kept apart.
+    for (SHARED Task *own = kept;; own = own == kept ? kept + 1 : kept) {
+        if (at.lane < FETCHERS) {
+            const int count = tasks->count, bars = tasks->rounds, number = take_task(at), round = number / count;
+            const bool exists = round < bars * (int)get_global_offset(0);
+            if (exists) {
+                const global Task *task = tasks + (number - round * count);
+                const int waits = ONE_SAMPLE ? 0 : task->waits;
+                const int2 first = at.lane < waits ? WAITS(task)[at.lane] : (int2)(0);
+                PREFETCH(task + 512);
+                fetch_task(own, chain, task, (FIRST_STEP + (bars > 1 ? 0 : round)) * record, at);
+                wait_for_all(first, WAITS(task), waits, round, at);
+            }
+            if (at.lane == 0) own->round = exists ? round : -1;
+        }
         SYNC();
-        const int round = taken / count;
-        if (round >= bars * (int)get_global_offset(0)) break;
-        const global Task *task = tasks + (taken - round * count);
-        PREFETCH(task + 512);
-        at.awaited = operations + task->start + task->words, at.waits = task->waits, at.round = round;
-        fetch_task(&kept, chain, task, operations, (FIRST_STEP + (bars > 1 ? 0 : round)) * record, at);
-        if (ONE_SAMPLE) SYNC();
+        if (own->round < 0) break;
+        at.task = own;
+#if ONE_SAMPLE && NVIDIA && !defined(BAKED)
+        ROLLED for (int word = 0; word < own->words;) {
+            CHAIN Header *header = (CHAIN Header *)((CHAIN int *)chain + word);
+            CHAIN int *tile = own->tile;
+            const Box box = BOX(header);
+            if (header->code == CODE_NEURON) recall_Neuron((CHAIN Neuron *)header, box, at);
+            if (header->code == CODE_NEURON_GRADIENT) recall_NeuronGradient((CHAIN NeuronGradient *)header, box, at);
+            word += header->words;
+        }
+#endif
+#if ONE_SAMPLE
         if (!AWAITS_ITSELF(chain)) await(at);
-        at.bar = FIRST_BAR + (bars > 1 ? round : 0);
-        run_task((CHAIN int *)chain, &kept, at);
-        if (at.lane == LANES / 2) count_done(COUNTER(kept.counter));
+#endif
+        at.bar = FIRST_BAR + (own->rounds > 1 ? own->round : 0);
+        run_task((CHAIN int *)chain, at);
+        if (at.lane == LANES / 2) count_done(COUNTER(own->counter));
     }
+    SHARED int taken;
     // The last group to leave resets the counters for the next launch.
-    SYNC();
     if (at.lane == 0) {
         DEVICE_FENCE();
         taken = atomic_inc(COUNTER(COUNTER_LEFT));

@@ -2,7 +2,6 @@
 
 // How much of a normalised value survives the training noise; `draw` is uniform in [0, 1].
 INLINE vec kept_share(const vec draw) { return 1.0f - 0.01f * draw; }
-INLINE vec root(const vec x) { return x * inverse_root(x); }
 
 INLINE vec linear(TABLE Map *op, const vec a, const vec b) { return op->p * a + op->q * b + op->shift; }
 
@@ -23,6 +22,12 @@ INLINE vec map_value(TABLE Map *op, const vec a, const vec b, const vec c) {
     }
 }
 
+// Copies and sums, which are most maps, go past the choice of a function.
+INLINE vec mapped(TABLE Map *op, const vec a, const vec b, const vec c) {
+    const bool is_sum = op->function == FUNCTION_LINEAR && op->activation == ACTIVATION_NONE && !op->finite;
+    return is_sum ? linear(op, a, b) : map_value(op, a, b, c);
+}
+
 BODY(map, Map) {
     const global float *first = DATA(op->a), *second = DATA(op->b), *third = DATA(op->c);
     global float *out = DATA(op->out);
@@ -31,8 +36,6 @@ BODY(map, Map) {
         const vec y = HAS(op->b) ? LOAD(second, op->b) : (vec)(0.0f);
         const vec z = HAS(op->c) ? LOAD(third, op->c) : (vec)(0.0f);
         const vec before = op->accumulate ? LOAD(out, op->out) : (vec)(-0.0f);
-        // Copies and sums, which are most maps, go past the choice of a function.
-        const bool is_sum = op->function == FUNCTION_LINEAR && op->activation == ACTIVATION_NONE && !op->finite;
-        STORE(out, op->out, before + (is_sum ? linear(op, x, y) : map_value(op, x, y, z)));
+        STORE(out, op->out, before + mapped(op, x, y, z));
     }
 }

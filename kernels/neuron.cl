@@ -39,40 +39,53 @@
     FOR_SLICED(elements, VECTOR)
 #endif
 
+// With one sample, a GPU's lane reads all at the start, since it would wait for each later load.
+#define HOLDS (ONE_SAMPLE && LANES > 1)
+
 typedef struct {
     global float *x, *x2, *x3, *y, *membrane;
     int ahead;  // the samples to prefetch
     bool finite, normalises, fires, leaks;  // it `leaks` if it has a membrane
     vec mean, variance, inverse, gamma, beta, threshold, gate;
     vec held;  // with ONE_SAMPLE, its membrane
+    vec input, spike, gradient;  // where it HOLDS them
 } Cell;
 
-// Nearly all neurons normalise one input and fire through a membrane, with every parameter trained. They get a copy
-// of the body in which those questions are not asked.
+// Nearly all neurons are `usual`: they normalise one input and fire through a membrane, with every parameter trained.
+// They get a copy of the body in which those questions are not asked.
 #define SPECIALISED (LANES == 1 || ONE_SAMPLE)
-#define IS_USUAL                                                                                                  \
-    (HAS(op->mean) & HAS(op->gamma) & HAS(op->membrane) & !HAS(op->x2) & !op->finite & (op->raw_threshold != 0) & \
-     (op->raw_gate != 0))
+#define HAS_STATISTICS (usual || HAS(op->mean))
+#define IS_AFFINE (usual || HAS(op->gamma))
 
-// Neuron and NeuronGradient name these operands alike. Every load starts before any is waited for.
+// Neuron and NeuronGradient name these operands alike.
+#define BLANK_CELL                                                                                             \
+    {DATA(op->x), usual ? 0 : DATA(op->x2), DATA(op->x3), DATA(op->y), DATA(op->membrane),                     \
+     ONE_SAMPLE ? 0 : team.slices * BATCH, !usual && op->finite, HAS_STATISTICS || IS_AFFINE,                  \
+     usual || HAS(op->threshold), usual || HAS(op->membrane),                                                  \
+     (vec)(0.0f), (vec)(1.0f), (vec)(1.0f), (vec)(1.0f), (vec)(0.0f), (vec)(0.0f), (vec)(1.0f)}
+
+// Every load starts before any is waited for.
 #define READ_CELLS(e, sample)                                                                                          \
-    const bool has_statistics = usual || HAS(op->mean), is_affine = usual || HAS(op->gamma);                           \
-    const Cell blank = {DATA(op->x), usual ? 0 : DATA(op->x2), DATA(op->x3), DATA(op->y), DATA(op->membrane),          \
-                        ONE_SAMPLE ? 0 : team.slices * BATCH, !usual && op->finite, has_statistics || is_affine,       \
-                        usual || HAS(op->threshold), usual || HAS(op->membrane),                                       \
-                        (vec)(0.0f), (vec)(1.0f), (vec)(1.0f), (vec)(1.0f), (vec)(0.0f), (vec)(0.0f), (vec)(1.0f)};    \
+    const Cell blank = BLANK_CELL;                                                                                     \
     Cell cells[SIDES];                                                                                                 \
     UNROLL for (int w = 0; w < SIDES; w++) cells[w] = blank;                                                           \
     EACH_SIDE {                                                                                                        \
         const int i = e + w * VECTOR;                                                                                  \
-        if (has_statistics & inside) CELL.mean = VEC(DATA(op->mean) + i), CELL.variance = VEC(DATA(op->variance) + i); \
-        if (is_affine) CELL.gamma = VEC(DATA(op->gamma) + i), CELL.beta = VEC(DATA(op->beta) + i);                     \
+        if (HAS_STATISTICS & inside) CELL.mean = VEC(DATA(op->mean) + i), CELL.variance = VEC(DATA(op->variance) + i); \
+        if (IS_AFFINE) CELL.gamma = VEC(DATA(op->gamma) + i), CELL.beta = VEC(DATA(op->beta) + i);                     \
         if (CELL.fires) CELL.threshold = VEC(DATA(op->threshold) + i);                                                 \
         if (CELL.leaks) CELL.gate = VEC(DATA(op->gate) + i);                                                           \
         if (ONE_SAMPLE & CELL.leaks) CELL.held = VEC(CELL.membrane + (i + sample));                                    \
-    }                                                                                                                  \
-    if (usual || op->raw_threshold)                                                                                    \
-        EACH_SIDE CELL.threshold = CELL.leaks ? softplus(CELL.threshold) : sigmoid(CELL.threshold);                    \
+        if (HOLDS) {                                                                                                   \
+            vec v[BATCH];                                                                                              \
+            load_sums(v, cells, i + sample, 0, 1);                                                                     \
+            CELL.input = v[0];                                                                                         \
+        }                                                                                                              \
+    }
+
+#define ACTIVATE_CELLS                                                                              \
+    if (usual || op->raw_threshold)                                                                 \
+        EACH_SIDE CELL.threshold = CELL.leaks ? softplus(CELL.threshold) : sigmoid(CELL.threshold); \
     if (usual || op->raw_gate) EACH_SIDE CELL.gate = sigmoid(CELL.gate);
 
 INLINE vec usable(const vec variance) { return variance <= 0.0f ? (vec)(1.0f) : variance; }
@@ -94,7 +107,7 @@ INLINE void read_membranes(vec *v, const Cell *cell, const int i, const int step
     else read_batch(v, cell->membrane, i, step, cell->ahead, cell->leaks ? n : 0);
 }
 
-INLINE void read_sums(vec *v, const Cell *cell, const int i, const int step, const int n) {
+INLINE void load_sums(vec *v, const Cell *cell, const int i, const int step, const int n) {
     read_batch(v, cell->x, i, step, cell->ahead, n);
     if (cell->x2) {
         vec more[BATCH];
@@ -105,6 +118,11 @@ INLINE void read_sums(vec *v, const Cell *cell, const int i, const int step, con
         EACH(j) v[j] += more[j];
     }
     if (cell->finite) EACH(j) v[j] = finite_part(v[j]);
+}
+
+INLINE void read_sums(vec *v, const Cell *cell, const int i, const int step, const int n) {
+    if (HOLDS) v[0] = cell->input;
+    else load_sums(v, cell, i, step, n);
 }
 
 // With `keep`, the activated values replace the input, which no one else reads.
@@ -119,9 +137,10 @@ INLINE void read_inputs(vec *v, const Cell *cell, const int i, const int step, c
 // Sums of deviations from the lane's first sample, which cannot cancel as deviations from 0 would.
 typedef struct { vec first, sum, squares; float count; } Moments;
 
-INLINE void add_moments(Moments *m, const Cell *cell, const int i, const int step, const bool soft, const int n) {
+INLINE void add_moments(Moments *m, Cell *cell, const int i, const int step, const bool soft, const int n) {
     vec v[BATCH];
     read_inputs(v, cell, i, step, soft, true, n);
+    if (HOLDS) cell->input = v[0];
     EACH(j) {
         if (j == 0 && m->count == 0.0f) m->first = v[0];
         const vec d = v[j] - m->first;
@@ -229,48 +248,54 @@ INLINE void learn(Cell *cell, const Moments *m, const float streams, const float
 }
 
 // The box's samples are streams. A learning Norm shares its statistics, so its box has all of them.
-INLINE void pass_forward(TABLE Neuron *op, const Box box, const Place at, const bool usual, const bool learns) {
-    const int step = op->y.s, streams = op->streams;
+// The cells are the elements from offset e and column c on, whose statistics have `seen` so many samples.
+INLINE void advance_cells(TABLE Neuron *op, Cell *cells, float seen, const int e, const int c, const Box box,
+                          const bool inside, const Team team, const Place at, const bool usual, const bool learns) {
+    const int step = op->y.s, streams = op->streams, first = (MANY_SAMPLES ? box.s0 * step : 0) + e;
     const int bars = ONE_SAMPLE ? 1 : op->bars, own = ONE_SAMPLE ? 1 : box.s1 - box.s0;
     const bool soft = op->soft, keep = op->keep;
-    FOR_ELEMENTS {
-        const int e = ELEMENT(op->y), first = (MANY_SAMPLES ? box.s0 * step : 0) + e;
-        float seen = learns ? *DATA(op->count) : 0.0f;
-        READ_CELLS(e, first - e)
-        if (max(own, bars) <= blank.ahead) cells->ahead = 0;
-        if (has_statistics && !learns) EACH_SIDE CELL.inverse = inverse_deviation(CELL.variance, op->epsilon);
-        // Only a membrane or learning statistics tie a bar to the one before.
-        const bool in_turn = !learns & (bars > 1) & blank.leaks, at_once = !learns & !blank.leaks & (own == streams);
+    ACTIVATE_CELLS
+    if (max(own, bars) <= cells->ahead) cells->ahead = 0;
+    if (HAS_STATISTICS && !learns) EACH_SIDE CELL.inverse = inverse_deviation(CELL.variance, op->epsilon);
+    // Only a membrane or learning statistics tie a bar to the one before.
+    const bool in_turn = !learns & (bars > 1) & cells->leaks, at_once = !learns & !cells->leaks & (own == streams);
 #if !ONE_SAMPLE
-        ROLLED for (int i = first; in_turn && i < first + own * step; i += step) {
-            const int from = LANES == 1 ? i : i - c + box.c0;
-            integrate(cells, from, streams * step, bars, soft, keep, box.c1 - box.c0, team, at);
-        }
+    ROLLED for (int i = first; in_turn && i < first + own * step; i += step) {
+        const int from = LANES == 1 ? i : i - c + box.c0;
+        integrate(cells, from, streams * step, bars, soft, keep, box.c1 - box.c0, team, at);
+    }
 #endif
-        ROLLED for (int bar = 0; bar < (in_turn ? 0 : at_once ? 1 : bars); bar++) {
-            const int i = bar * streams * step + first;
-            if (learns) {
-                const Moments none = {(vec)(0.0f), (vec)(0.0f), (vec)(0.0f), 0.0f};
-                Moments m[SIDES];
-                UNROLL for (int w = 0; w < SIDES; w++) m[w] = none;
-                EACH_SIDE IN_BATCHES(own, BATCH, add_moments(m + w, &CELL, SAMPLE(i), step, soft, n))
-                seen = seen + streams < op->window ? seen + streams : op->window;
-                EACH_SIDE learn(&CELL, m + w, streams, 1.0f / seen, op, team, at);
-                EACH_SIDE CELL.inverse = inverse_deviation(CELL.variance, op->epsilon);
-            }
-            const int samples = at_once ? bars * own : own;
-            EACH_SIDE
-                IN_BATCHES(samples, BATCH, respond(&CELL, SAMPLE(i), step, soft && !learns, keep, SAMPLE(first), n))
+    ROLLED for (int bar = 0; bar < (in_turn ? 0 : at_once ? 1 : bars); bar++) {
+        const int i = bar * streams * step + first;
+        if (learns) {
+            const Moments none = {(vec)(0.0f), (vec)(0.0f), (vec)(0.0f), 0.0f};
+            Moments m[SIDES];
+            UNROLL for (int w = 0; w < SIDES; w++) m[w] = none;
+            EACH_SIDE IN_BATCHES(own, BATCH, add_moments(m + w, &CELL, SAMPLE(i), step, soft, n))
+            seen = seen + streams < op->window ? seen + streams : op->window;
+            EACH_SIDE learn(&CELL, m + w, streams, 1.0f / seen, op, team, at);
+            EACH_SIDE CELL.inverse = inverse_deviation(CELL.variance, op->epsilon);
         }
-        if (learns && LEADS) EACH_SIDE {
-            VEC(DATA(op->mean) + (e + w * VECTOR)) = CELL.mean;
-            VEC(DATA(op->variance) + (e + w * VECTOR)) = CELL.variance;
-        }
+        const int samples = at_once ? bars * own : own;
+        EACH_SIDE IN_BATCHES(samples, BATCH, respond(&CELL, SAMPLE(i), step, soft && !learns, keep, SAMPLE(first), n))
+    }
+    if (learns && LEADS) EACH_SIDE {
+        VEC(DATA(op->mean) + (e + w * VECTOR)) = CELL.mean;
+        VEC(DATA(op->variance) + (e + w * VECTOR)) = CELL.variance;
+    }
+}
+
+INLINE void pass_forward(TABLE Neuron *op, const Box box, const Place at, const bool usual, const bool learns) {
+    FOR_ELEMENTS {
+        const int e = ELEMENT(op->y);
+        const float seen = learns ? *DATA(op->count) : 0.0f;
+        READ_CELLS(e, (MANY_SAMPLES ? box.s0 * op->y.s : 0))
+        advance_cells(op, cells, seen, e, c, box, inside, team, at, usual, learns);
     }
 }
 
 BODY(neuron, Neuron) {
-    if (!SPECIALISED || !IS_USUAL) pass_forward(op, box, at, false, op->learns);
+    if (!SPECIALISED || !op->usual) pass_forward(op, box, at, false, op->learns);
     else if (!ONE_SAMPLE) pass_forward(op, box, at, true, op->learns);
     else if (op->learns) pass_forward(op, box, at, true, true);
     else pass_forward(op, box, at, true, false);

@@ -82,7 +82,24 @@ OUTLINE void pack_panel(vec *panel, const global float *b, const int b_k, const 
     }
 }
 
-BODY(product, Product) {
+// For a row or two, where both factors run along the sum, packing would cost more than multiplying.
+OUTLINE void multiply_lines(TABLE Product *op, const Box box, const Place at) {
+    const int depth = op->depth;
+    FOR_BOX(VECTOR) {
+        const global float *a = DATA(op->a) + INDEX(op->a), *b = DATA(op->b) + INDEX(op->b);
+        vec dots[VECTOR];
+        UNROLL for (int i = 0; i < VECTOR; i++) dots[i] = 0.0f;
+        const long apart = op->b.c, whole = c + VECTOR <= box.c1 ? depth & -VECTOR : 0;
+        int k = 0;
+        for (; k < whole; k += VECTOR) UNROLL for (int i = 0; i < VECTOR; i++) dots[i] += VEC(a + k) * VEC(b + i * apart + k);
+        for (; k < depth; k += VECTOR) UNROLL for (int i = 0; i < VECTOR; i++)
+            if (c + i < box.c1) dots[i] += load(a + k, 1, depth - k) * load(b + i * apart + k, 1, depth - k);
+        const vec start = HAS(op->start) ? LOAD(DATA(op->start), op->start) : (vec)(0.0f);
+        STORE(DATA(op->out), op->out, start + sums_of_parts(dots));
+    }
+}
+
+OUTLINE void multiply_panels(TABLE Product *op, const Box box, const Place at) {
     const global float *a = DATA(op->a), *b = DATA(op->b), *start = DATA(op->start), *in_panel = 0;
     global float *out = DATA(op->out);
     vec panel[PANEL_DEPTH * PANEL_VECTORS];
@@ -111,6 +128,13 @@ BODY(product, Product) {
                         p.start = p.out, p.start_row = p.out_row, p.start_column = p.out_column;
                     }
             }
+}
+
+BODY(product, Product) {
+    const bool along = op->a.k == 1 && op->b.k == 1 && op->chunk == 1 && op->depth >= VECTOR;
+    if (along && op->header.size[2] <= 2) multiply_lines(op, box, at);
+    else multiply_panels(op, box, at);
+    global float *out = DATA(op->out);
     const int activation = op->activation, finite = op->finite;
     if (activation != ACTIVATION_NONE || finite)
         FOR_BOX(VECTOR) STORE(out, op->out, finish(LOAD(out, op->out), activation, finite));

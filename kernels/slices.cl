@@ -3,6 +3,7 @@
 typedef struct {
     int slice, slices;
     int seat, together;  // among the lanes that have the same slice
+    bool in_warp;  // the slices of an item are neighbours in one warp
 } Team;
 
 #define ALONE const Team team = {0, 1, 0, 1}; const bool inside = true;
@@ -17,7 +18,8 @@ INLINE Team team_of(TABLE Header *header, const int lane) {
     const int slices = 1 << header->slices, together = LANES >> header->slices;
     const int shift = LANE_BITS - header->slices;
     const Team team = {header->inner ? lane & (slices - 1) : lane >> shift, slices,
-                       header->inner ? lane >> header->slices : lane & (together - 1), together};
+                       header->inner ? lane >> header->slices : lane & (together - 1), together,
+                       header->inner && slices <= 32};
     return team;
 }
 #define TEAM const Team team = team_of(&op->header, at.lane); bool inside;
@@ -39,10 +41,30 @@ INLINE bool seated(TABLE Header *header, const Box box, const int height, const 
                 done += (uint)team.together / (crew))
 #define FOR_SLICED(box, width) FOR_CREWS(box, 1, width, 1)
 
+#if NVIDIA
+INLINE float from_lane(float x, const int distance) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(distance));
+    return x;
+}
+#endif
+
 // Replaces each of up to SCRATCH vectors by its sum, or its maximum, over the slices.
 #define combine_slices(values, count, by_maximum) combine(values, count, by_maximum, team, at)
 INLINE void combine(vec *values, const int count, const bool by_maximum, const Team team, const Place at) {
     if (team.slices == 1) return;
+#if NVIDIA
+    if (team.in_warp) {
+        ROLLED for (int distance = team.slices / 2; distance; distance /= 2) UNROLL for (int i = 0; i < count; i++) {
+            Parts v = {values[i]};
+            UNROLL for (int n = 0; n < VECTOR; n++) {
+                const float other = from_lane(v.part[n], distance);
+                v.part[n] = by_maximum ? fmax(v.part[n], other) : v.part[n] + other;
+            }
+            values[i] = v.all;
+        }
+        return;
+    }
+#endif
     const int floats = VECTOR * team.together;
     local vec *shared = (local vec *)at.scratch;
     UNROLL for (int i = 0; i < count; i++) shared[i * LANES + team.slice * team.together + team.seat] = values[i];

@@ -1,6 +1,9 @@
 // Lets a task wait for jobs of the same launch. That is outside the OpenCL standard, so the host names any only on
 // a device that passed its self-test.
 
+// The lanes that fetch a task. A warp needs no barrier to agree on it.
+#define FETCHERS (NVIDIA ? 32 : LANES)
+
 #if QUEUE
 // Each counter has a cache line, so that waiting for one does not slow the others.
 #define COUNTER(number) (at.counters + COUNTER_WORDS * (number))
@@ -44,12 +47,28 @@ INLINE void count_done(volatile global int *counter) {
 }
 #endif
 
-// A round starts when the jobs that end the last one are done.
-INLINE void await(const Place at) {
-    ROLLED for (int i = LANES - 1 - at.lane; i < at.waits; i += LANES) {
-        const int counter = at.awaited[2 * i], tasks = at.awaited[2 * i + 1];
-        wait_for(COUNTER(counter), (counter == COUNTER_ENDS ? at.round : at.round + 1) * tasks);
+INLINE int take_task(const Place at) {
+    int number = at.lane == 0 ? atomic_inc(COUNTER(COUNTER_TAKEN)) : 0;
+#if NVIDIA
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(number));
+#endif
+    return number;
+}
+
+// A task's operations are followed by its waits: a job's counter, and the tasks that it has in a round.
+#define WAITS(task) ((const global int2 *)(at.operations + (task)->start + (task)->words))
+
+// The lane has read its `first` already. A round starts when the jobs that end the last one are done.
+INLINE void wait_for_all(int2 first, const global int2 *waits, const int count, const int round, const Place at) {
+    ROLLED for (int i = at.lane; i < count; i += FETCHERS) {
+        if (i >= FETCHERS) first = waits[i];
+        wait_for(COUNTER(first.x), (first.x == COUNTER_ENDS ? round : round + 1) * first.y);
     }
+}
+
+INLINE void await(const Place at) {
+    if (at.is_first && at.lane < min(at.task->waits, FETCHERS))
+        wait_for_all(WAITS(at.task)[at.lane], WAITS(at.task), at.task->waits, at.task->round, at);
     SYNC();
 }
 #else

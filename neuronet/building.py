@@ -7,7 +7,7 @@ from typing import Any
 
 from neuronet.arguments import MOST_LAYERS
 from neuronet.description import LayerDescription, Optimization
-from neuronet.device.table import Step
+from neuronet.device.table import Step, has_extras
 from neuronet.device.tensor import Axes, Shape
 from neuronet.device.variant import Variant
 from neuronet.errors import NeuroNetError
@@ -35,6 +35,8 @@ class Built:
     layers: list[Layer] = field(default_factory=list)
     shapes: list[Shape] = field(default_factory=list)  # of each layer's output
     widest: int = 0  # the largest activation of one sample
+    recurs: bool = False  # whether any layer has a scan
+    extras: bool = False  # whether any uses an extra operation
 
 
 def build_layers(
@@ -70,6 +72,7 @@ def build_layers(
             built.shapes.append(x.shape)
     storages = (operand.tensor.storage for step in tape.steps for operand, _ in step.touches())
     built.widest = max((storage.size for storage in storages if storage.axes is Axes.SAMPLES), default=1)
+    built.recurs, built.extras = tape.recurs, has_extras(tape.steps)
     return built
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError
+from neuronet.threads import in_parts
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
@@ -23,6 +24,10 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
         raise NeuroNetError(f"{name} must be an array of real numbers: {error}.") from None
 
 
+def _is_finite(array: Floats) -> bool:
+    return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())  # a finite sum settles it far sooner
+
+
 def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool = True) -> Floats:
     """`values` as [..., size], with `leading` dimensions in front, and one more if it has streams.
 
@@ -32,6 +37,8 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     shape = array.shape
     if len(shape) == leading + 2 and shape[-1] == size:
         front = leading + 1
+    elif shape[leading:] == (size,):
+        front = leading
     else:
         fits = (
             n
@@ -42,13 +49,12 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     if front < 0 or 0 in shape[leading:]:
         bars = "bars, " * leading
         raise NeuroNetError(f"{name} must have shape [{bars}{size}] or [{bars}streams, {size}], not {list(shape)}.")
-    # A finite sum of squares settles it far sooner.
-    if finite and not isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
+    if finite and not (all(in_parts(_is_finite, array)) if leading else _is_finite(array)):
         where = np.argwhere(~np.isfinite(array))[0]
         raise NeuroNetError(
             f"{name} has {array[tuple(where)]} at {where.tolist()}, as float32. Replace or drop that bar."
         )
-    return array.reshape(*shape[:front], size)
+    return array if len(shape) == front + 1 else array.reshape(*shape[:front], size)
 
 
 def matching(name: str, values: ArrayLike, size: int, x: Floats, leading: int, finite: bool = True) -> Floats:

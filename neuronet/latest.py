@@ -15,7 +15,7 @@ class Link(NamedTuple):
     size: int
 
 
-@dataclass
+@dataclass(slots=True)
 class LatestBar:
     forward: Forward
     front: tuple[int, ...]  # () for one stream given without that axis

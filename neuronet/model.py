@@ -36,8 +36,9 @@ class Model:
         self.context, self.design, self.quirks, self.seed = context, design, design.quirks, seed
         built = build_layers(descriptions, design, context.variant)
         self.descriptions, self.layers, self.shapes = built.descriptions, CLayer(built.layers), built.shapes
+        self.refuses_nan = not self.quirks.sanitizes  # in its inputs
         self.sizes = [prod(shape) for shape in self.shapes]
-        self.widest = max(built.widest, *self.sizes)
+        self.widest, self.recurs, self.extras = max(built.widest, *self.sizes), built.recurs, built.extras
         self.second_size = max(layer.second_size for layer in self.layers)
         names = {part: path for path, part in reversed(list(self.layers.walk()))}  # a shared part has its first
         found = {path: part for path, part in self.layers.walk() if names[part] == path}
@@ -149,9 +150,11 @@ class Model:
         self.was_cleared = True
 
     def note_errors(self, errors: Iterable[float]) -> None:
+        average, seen = self.average_error, self.errors_seen
         for error in errors:
-            self.errors_seen += 1
-            self.average_error += (error - self.average_error) / min(self.errors_seen, _ERROR_WINDOW)
+            seen += 1
+            average += (error - average) / (seen if seen < _ERROR_WINDOW else _ERROR_WINDOW)
+        self.average_error, self.errors_seen = average, seen
 
     def arrays(self) -> dict[str, Floats]:
         return {path: variable.fetch(self.arena) for path, variable in self.shared.items()}

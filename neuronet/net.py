@@ -113,18 +113,23 @@ class Net:
         the gradient there. `noise` replaces the draws of the one sampling layer, or of several by layer index.
         `tem` adds MQL5's position code, in rows of `window`.
         """
-        model, finite = self._model, not self._model.quirks.sanitizes
-        values = samples("The input", x.GetLayerOutput(layer) if isinstance(x, Net) else x, model.sizes[0], 0, finite)
-        if checked_flag("tem", tem):
+        model = self._model
+        links: tuple[Link | None, ...] = (None, None)
+        if isinstance(x, Net) or isinstance(second, Net):
+            (x, first_link), (second, second_link) = _read(x, layer), _read(second, second_layer)
+            links = first_link, second_link
+        values = samples("The input", x, model.sizes[0], 0, model.refuses_nan)
+        if tem is not False and checked_flag("tem", tem):
             values = with_position_code(values, whole_number("window", window, 1))
-        others = second_input(
-            second.GetLayerOutput(second_layer) if isinstance(second, Net) else second, model.second_size, values, 0
-        )
-        draws = {} if noise is None else noise_by_layer(noise, [layer.noise_sizes() for layer in self.layers], values)
-        sizes = tuple([(index, draw.shape[-1]) for index, draw in draws.items()])
-        forward = self._passes.get((model,), 1, values.size // model.sizes[0], sizes, differentiable=True)
-        y = forward.step(values, others, draws).copy().reshape(*values.shape[:-1], -1)
-        self._bar = LatestBar(forward, values.shape[:-1], y.copy(), (_link(x, layer), _link(second, second_layer)))
+        others, front = second_input(second, model.second_size, values, 0), values.shape[:-1]
+        draws: dict[int, Floats] = {}
+        sizes: tuple[tuple[int, int], ...] = ()
+        if noise is not None:
+            draws = noise_by_layer(noise, [layer.noise_sizes() for layer in self.layers], values)
+            sizes = tuple((index, draw.shape[-1]) for index, draw in draws.items())
+        forward = self._passes.get((model,), 1, front[0] if front else 1, sizes, True)
+        y = forward.step(values, others, draws).copy().reshape(*front, -1)
+        self._bar = LatestBar(forward, front, y.copy(), links)
         return y
 
     def getResults(self) -> Floats:
@@ -215,7 +220,7 @@ class Net:
         `head` is a net that takes this one's output; the result is then the head's. `layer` picks another output.
         """
         models, last = self._with(head), head or self
-        values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
+        values = samples("The inputs", xs, self._model.sizes[0], 1, self._model.refuses_nan)
         others, index = second_input(second, max(model.second_size for model in models), values, 1), last._index(layer)
         shape = (len(values), values.shape[1] if values.ndim == 3 else 1)
         self._bar = last._bar = None
@@ -253,7 +258,7 @@ class Net:
         require_progress(progress, "the bars done and their error")
         if not any(layer.training for model in models for layer in list(model.layers)[1:]):
             raise NeuroNetError("The net is in evaluation mode, so it would learn nothing. Call TrainMode(True) first.")
-        values = samples("The inputs", xs, self._model.sizes[0], 1, not self._model.quirks.sanitizes)
+        values = samples("The inputs", xs, self._model.sizes[0], 1, self._model.refuses_nan)
         others, wanted = (
             second_input(second, max(model.second_size for model in models), values, 1),
             last._targets("The targets", targets, values, 1),
@@ -393,7 +398,7 @@ class Net:
         backward.field(records, backward.seed)[...] = seed
         updates = goal.updates and any(layer.training for layer in list(self.layers)[1 : goal.last + 1])
         if updates:
-            backward.set_rates(records, model, backward.scope, [self.training.rate_for(forward.streams)])
+            backward.set_rates(records, model, backward.scope, np.array([self.training.rate_for(forward.streams)]))
         backward.replay(records)
         if updates:
             divergence.check(forward)
@@ -401,10 +406,13 @@ class Net:
         return backward
 
 
-def _link(source: object, layer: int) -> Link | None:
-    if not isinstance(source, Net) or source._bar is None:
-        return None
-    return Link(source._bar.received, source._index(layer), source.sizes[layer])
+def _read(source: Any, layer: int) -> tuple[Any, Link | None]:
+    """An input as it is, or another net's output with the way back to it."""
+    if not isinstance(source, Net):
+        return source, None
+    values = source.GetLayerOutput(layer)
+    assert source._bar
+    return values, Link(source._bar.received, source._index(layer), source.sizes[layer])
 
 
 def _rows(values: Floats) -> Floats:

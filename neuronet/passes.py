@@ -10,16 +10,20 @@ from neuronet.device.arena import Arena
 from neuronet.device.pipeline import Pipeline
 from neuronet.device.plan import Plan
 from neuronet.device.self_test import check_driver
-from neuronet.device.tensor import Axes, Floats, Storage, Tensor
+from neuronet.device.table import Step
+from neuronet.device.tensor import Axes, Doubles, Floats, Storage, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers import Layer
 from neuronet.model import Model
 from neuronet.ops.elementwise import copied, finite_part, reshape
 from neuronet.ops.gradients import add_gradient, gradient_of, through_activation
+from neuronet.ops.memory import assign
 from neuronet.ops.tape import Record, Scope, Tape, current, fresh, is_shared, reverse
 from neuronet.ops.update import follow, rates
+from neuronet.threads import in_parts
 
-_STAGED_WORDS = 2**19  # sent and fetched at once
+_STAGED_WORDS = 2**20  # sent and fetched at once
+_SHARED_WORDS = 2**15  # from here on, a GPU's copy engine is faster than its kernels
 _MOST_STEPS = 4096
 
 
@@ -64,6 +68,7 @@ class Pass:
     """A plan, and the record of inputs that the host writes for each step.
 
     Each step leaves a record of its `result`. A pass with `many_steps` has room for more than one.
+    Where that saves time, the records are `on_host`: kernels use them in place, and a replay is waited for.
     """
 
     def __init__(
@@ -78,54 +83,104 @@ class Pass:
         many_steps: bool = False,
     ) -> None:
         self.context, self.bars, self.streams, self.once = models[0].context, tape.bars, tape.streams, tape.once
-        self.models, self.result = models, result
+        self.models, self.result, context, steps = models, result, self.context, tape.steps
         storages = [tensor.storage for tensor in inputs if tensor]
         outputs = [] if result.storage in storages else [result.storage]
         words = sum(storage.samples(self.bars, self.streams) * storage.pitch for storage in storages + outputs)
-        repeats = many_steps and self.context.replay and not self.once
+        repeats = many_steps and context.replay and not self.once
         self.most_steps = min(max(1, _STAGED_WORDS // words), _MOST_STEPS) if repeats else 1
+        self.on_host = context.shares_memory and (not context.is_gpu or (keep_all and words <= _SHARED_WORDS))
+        # The storage in the records that stands for each. A GPU should cross the bus only once for a value.
+        self._recorded = {storage: storage for storage in storages + outputs}
+        if self.on_host and context.is_gpu:
+            self._recorded = {storage: Storage(storage.size, storage.axes) for storage in self._recorded}
+            sent, returned = ([(self._recorded[s], s) for s in each] for each in (storages, outputs))
+            steps = [*_copies(tape, sent), *steps, *_copies(tape, [pair[::-1] for pair in returned])]
         self._feed, results = (
-            Arena(self.context, each, self.bars, self.streams, steps=self.most_steps) for each in (storages, outputs)
+            Arena(
+                context,
+                map(self._recorded.__getitem__, each),
+                self.bars,
+                self.streams,
+                None,
+                self.most_steps,
+                self.on_host,
+            )
+            for each in (storages, outputs)
         )
-        self._states = [model.state(tape.streams) for model in models]
-        given = [*self._states, *(model.arena for model in models), *earlier]
+        self._results, self._turn = results if outputs else self._feed, 0
+        self._states = [(model, model.state(tape.streams)) for model in models]
+        given = [*(state for _, state in self._states), *(model.arena for model in models), *earlier]
         kept = [tensor.storage for tensor in readable if tensor]
         self.plan = Plan(
-            self.context, tape.steps, self.bars, self.streams, given, kept, keep_all, (self._feed, results)
+            context, steps, self.bars, self.streams, given, kept, keep_all, (self._feed, results), _has_extras(models)
         )
-        self._results = ((results if outputs else self._feed).buffers[0], 0)
 
     @property
     def is_stale(self) -> bool:
         """Whether a model has since given up the state that this pass works on."""
-        return [model.state_arenas.get(self.streams) for model in self.models] != self._states
+        for model, state in self._states:  # noqa: SIM110 (a generator would slow every step)
+            if model.state_arenas.get(self.streams) is not state:
+                return True
+        return False
+
+    def _host_side(self, arena: Arena) -> Floats:
+        """[most_steps, words]"""
+        host = arena.buffers[0].host
+        return (self.context.staging(self.most_steps * arena.size) if host is None else host).reshape(-1, arena.size)
+
+    @cached_property
+    def _inputs(self) -> list[Floats]:
+        return [self._host_side(self._feed) for _ in range(2)]
+
+    @cached_property
+    def _outputs(self) -> tuple[Floats, Floats]:
+        """The records of results, and the result in them."""
+        records = self._host_side(self._results)
+        return records, self.result.of(_field(self._results, records, self._recorded[self.result.storage]))
 
     def records(self, steps: int) -> Floats:
-        return np.zeros((steps, self._feed.size), np.float32)
+        """Two take turns, so that one can be filled while the other is on its way."""
+        self._turn = 1 - self._turn
+        return self._inputs[self._turn][:steps]
 
     def field(self, records: Floats, tensor: Tensor) -> Floats:
         """[steps, samples, size]: where an input goes in the records."""
-        return _field(self._feed, records, tensor.storage)
+        return _field(self._feed, records, self._recorded[tensor.storage])
 
-    def set_rates(self, records: Floats, model: Model, scope: Scope, plain: Iterable[float]) -> None:
-        self.field(records, scope.control)[:, 0, 2:] = [
-            rates(rate, model.updates + 1 + step) for step, rate in enumerate(plain)
-        ]
+    def set_rates(self, records: Floats, model: Model, scope: Scope, plain: Doubles) -> None:
+        self.field(records, scope.control)[:, 0, 2:] = rates(plain, model.updates + 1)
         model.updates += len(records)
 
     def replay(self, records: Floats) -> None:
         """The host sends once, so the device never waits between steps."""
-        self.context.write((self._feed.buffers[0], 0), records)
-        self.plan.replay(len(records))
+        if not self.on_host:
+            self.context.write((self._feed.buffers[0], 0), records)
+        self.plan.replay(len(records), self.on_host)
         for change in self.once:
             change()
 
     def results(self, steps: int) -> Floats:
-        """Of the latest replay: [steps, samples, size]."""
-        arena = self.plan.arena(self.result.storage)
-        host = np.empty((steps, arena.size), np.float32)
-        self.context.read(self._results, host)
-        return self.result.of(_field(arena, host, self.result.storage)).reshape(len(host), self.bars * self.streams, -1)
+        """Of the latest replay, until the next: [steps, samples, size]."""
+        self._fetch(steps)
+        return self._outputs[1][:steps].reshape(steps, self.bars * self.streams, -1)
+
+    def _fetch(self, steps: int) -> None:
+        if not self.on_host:
+            self.context.read((self._results.buffers[0], 0), self._outputs[0][:steps])
+
+
+def _has_extras(models: Sequence[Model]) -> bool:
+    """All their passes then use that program, so that no other is compiled."""
+    return any(model.extras for model in models)
+
+
+def _copies(like: Tape, pairs: Iterable[tuple[Storage, Storage]]) -> list[Step]:
+    """From the first of each pair to the second."""
+    with Tape(like.variant, like.bars, like.streams, differentiable=False).active() as tape:
+        for source, target in pairs:
+            assign(Tensor(target, (target.size,), (1,)), Tensor(source, (source.size,), (1,)))
+    return tape.steps
 
 
 def _field(arena: Arena, records: Floats, storage: Storage) -> Floats:
@@ -152,7 +207,7 @@ class Forward(Pass):
         learns: bool = False,
         layer: int = -1,
     ) -> None:
-        check_driver(models[0].context, bars * streams)
+        check_driver(models[0].context, bars * streams, _has_extras(models))
         with Tape(models[0].context.variant, bars, streams, differentiable or learns).active() as tape:
             self.x = fresh((models[0].sizes[0],))
             second_size = max(model.second_size for model in models)
@@ -172,7 +227,8 @@ class Forward(Pass):
                     trace.record_updates(len(trace.outputs) - 1, trace.scope)
         inputs = [self.x, self.second, self.target, *self.noise.values(), *(t.scope.control for t in self.traces)]
         result, outputs = self.traces[-1].outputs[layer], [y for trace in self.traces for y in trace.outputs]
-        super().__init__(models, tape, inputs, result, outputs, (), differentiable, bars == 1 and not differentiable)
+        many_steps = bars == 1 and not differentiable
+        super().__init__(models, tape, inputs, result, outputs, (), differentiable, many_steps)
         self.pace = 1  # steps that go between two reports
         self._backwards: dict[Goal, tuple[object, Backward]] = {}
 
@@ -200,31 +256,32 @@ class Forward(Pass):
         return plan.read(y)
 
     @cached_property
-    def _bar(self) -> tuple[Floats, Floats, Floats, Floats | None, Floats]:
-        """A record of inputs, one of results, and views of x, the second input and the result in them."""
-        inputs, arena = self.records(1), self.plan.arena(self.result.storage)
-        results = np.empty((1, arena.size), np.float32)
-        x, second = self.field(inputs, self.x)[0], self.field(inputs, self.second)[0] if self.second else None
-        return inputs, results, x, second, self.result.of(_field(arena, results, self.result.storage))[0]
+    def _bar(self) -> tuple[Floats, Floats, Floats | None, Floats]:
+        """A record of inputs, views of x and the second input in it, and one of the result."""
+        inputs = self.records(1)
+        second = self.field(inputs, self.second)[0] if self.second else None
+        return inputs, self.field(inputs, self.x)[0], second, self._outputs[1][0]
 
     def step(self, x: Floats, second: Floats | None, noise: Mapping[int, Floats]) -> Floats:
         """One bar, with as little as possible left to do on the host. The next call overwrites the result."""
-        inputs, results, own_x, own_second, y = self._bar
+        inputs, own_x, own_second, y = self._bar
         own_x[...] = x
         if own_second is not None:
             own_second[...] = second
         for index, draw in noise.items():
             self.field(inputs, self.noise[index])[...] = draw
         self.replay(self.stamped(inputs))
-        self.context.read(self._results, results)
+        self._fetch(1)
         return y
 
-    def filled(self, x: Floats, second: Floats | None) -> Floats:
-        """The records of the steps that x [steps, samples, size] makes."""
-        records = self.records(len(x))
-        self.field(records, self.x)[...] = x
-        if self.second:
-            self.field(records, self.second)[...] = second
+    def filled(self, records: Floats, x: Floats, second: Floats | None) -> Floats:
+        """With the steps that x [steps, samples, size] makes."""
+        for tensor, values in ((self.x, x), (self.second, second)):
+            if tensor and values is not None:
+                field = self.field(records, tensor)
+                in_parts(
+                    np.copyto, *((field[0], values.reshape(field.shape)[0]) if len(field) == 1 else (field, values))
+                )
         return records
 
     def stamped(self, records: Floats) -> Floats:

@@ -19,7 +19,8 @@ from neuronet.passes import Forward
 Progress = Callable[[int, float], None]
 
 _KEPT_PASSES = 24
-_PIPED_BARS = 128  # in a block, where several are under way at once
+_PIPED_BARS = 128  # in a block, where its recurrences run beside other blocks
+_SENT_SAMPLES, _SENT_WORDS = 512, 2**19
 _REPORT_SECONDS = 0.25
 
 
@@ -67,7 +68,10 @@ def block_size(models: Sequence[Model], streams: int) -> int:
     """A CPU's activations should stay in its caches. A GPU needs enough of them to be busy."""
     context = models[0].context
     budget = 2**19 if context.variant.is_cpu else min(2**25, context.device.memory // 512)
-    most = 1 if not context.replay else MOST_BARS if not context.overlaps_blocks else _PIPED_BARS
+    is_piped = context.overlaps_blocks and any(model.recurs for model in models)
+    most = 1 if not context.replay else _PIPED_BARS if is_piped else MOST_BARS
+    if context.overlaps_blocks:  # the next block's inputs should travel while this one is computed
+        most = min(most, max(_SENT_SAMPLES, _SENT_WORDS // (models[0].sizes[0] + models[0].second_size)) // streams)
     return max(1, min(most, budget // (streams * max(model.widest for model in models))))
 
 
@@ -86,7 +90,7 @@ def run(
         if forward.bars > 1:
             _run_blocks(forward, *inputs, result[part].reshape(shape))
         else:
-            forward.replay(forward.stamped(forward.filled(*inputs)))
+            forward.replay(forward.stamped(forward.filled(forward.records(steps), *inputs)))
             result[part] = forward.results(steps)
         done = part.stop
     return result, forward
@@ -94,8 +98,11 @@ def run(
 
 def _run_blocks(forward: Forward, xs: Floats, second: Floats | None, result: Floats) -> None:
     """Each is [blocks, samples, size]."""
-    records = (forward.filled(xs[i, None], None if second is None else second[i, None]) for i in range(len(xs)))
-    for index, values in enumerate(forward.pipeline.run(map(forward.stamped, records), len(xs))):
+
+    def fill(index: int, record: Floats) -> None:
+        forward.stamped(forward.filled(record, xs[index], None if second is None else second[index]))
+
+    for index, values in enumerate(forward.pipeline.run(fill, len(xs))):
         result[index] = forward.result.of(values).reshape(result.shape[1:])
 
 
@@ -134,7 +141,8 @@ def learn(
     def gathered(forward: Forward, done: int) -> tuple[Forward, slice, Floats]:
         assert forward.target
         part = slice(done, min(done + min(forward.pace, forward.most_steps), len(order)))
-        records = forward.filled(xs[order[part]], None if second is None else second[order[part]])
+        records = forward.records(part.stop - done)
+        forward.filled(records, xs[order[part]], None if second is None else second[order[part]])
         forward.field(records, forward.target)[...] = targets[order[part]]
         return forward, part, records
 
@@ -147,7 +155,9 @@ def learn(
             forward.set_rates(records, trace.model, trace.scope, rate[part])
         forward.replay(forward.stamped(records))
         done, steps = part.stop, len(records)
-        ahead = gathered(forward, done) if done < len(order) else None  # while the device is busy
+        ahead = (
+            gathered(forward, done) if done < len(order) and not forward.on_host else None
+        )  # while the device is busy
         wanted = forward.field(records, forward.target)
         errors[part] = models[-1].layers[-1].errors(forward.results(steps), wanted).mean(1)
         divergence.check(forward, bool(np.isfinite(errors[part]).all()))

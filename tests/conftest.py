@@ -7,6 +7,9 @@ from functools import cache
 
 import pytest
 
+# Before NumPy loads. Tests run side by side, so its idle threads would spin on a core that is needed.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import neuronet as nn
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

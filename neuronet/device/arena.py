@@ -17,7 +17,7 @@ class Arena:
     Storages whose lifetimes do not meet share memory. Under the plain driver each has a buffer of its own,
     so that a checker such as Oclgrind sees every overrun.
 
-    With `steps`, it is one buffer with a record of all the storages for each step of a replay.
+    With `steps`, it is one buffer with a record of all the storages for each step of a replay, and may be `on_host`.
     """
 
     def __init__(
@@ -28,6 +28,7 @@ class Arena:
         streams: int = 1,
         lifetimes: Mapping[Storage, Lifetime] | None = None,
         steps: int = 0,
+        on_host: bool = False,
     ) -> None:
         self.context, self.bars, self.streams = context, bars, streams
         apart = context.driver == "plain" and not steps
@@ -57,7 +58,8 @@ class Arena:
             if last is not None:
                 busy[last].append(block)
         self.size, self.step = sum(pages), 0  # `step` is the record that is read
-        self.buffers = [context.allocate(words * max(steps, 1)) for words in pages or [1] * bool(steps)]
+        allocate = context.allocate_on_host if on_host else context.allocate
+        self.buffers = [allocate(words * max(steps, 1)) for words in pages or [1] * bool(steps)]
         self.addresses: dict[Storage, Address] = {s: (self.buffers[page], at) for s, (page, at) in places.items()}
 
     def words(self, storage: Storage) -> int:
@@ -71,7 +73,11 @@ class Arena:
     def read(self, tensor: Tensor) -> Floats:
         """[samples, values], in the tensor's row-major order."""
         host, (buffer, offset) = self.mirror(tensor.storage), self.addresses[tensor.storage]
-        self.context.read((buffer, offset + self.step * self.size), host.ravel()[: self.words(tensor.storage)])
+        values, offset = host.ravel()[: self.words(tensor.storage)], offset + self.step * self.size
+        if buffer.host is None:
+            self.context.read((buffer, offset), values)
+        else:
+            values[...] = buffer.host[offset : offset + values.size]
         return np.ascontiguousarray(tensor.of(host)).reshape(len(host), -1)
 
     def write(self, tensor: Tensor, values: Floats | float) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from neuronet.device import host, pocl_wheel, program
+from neuronet.device import host, mapping, pocl_wheel, program
 from neuronet.device.discovery import Device, choose, devices
+from neuronet.device.tensor import Floats
 from neuronet.device.variant import (
     CHAIN_WORDS,
     GPU_VECTOR,
@@ -31,10 +32,10 @@ DRIVERS = get_args(Driver)
 
 
 class Buffer:
-    """Device memory of four-byte words."""
+    """Device memory of four-byte words. Where it is the host's too, `host` has them."""
 
-    def __init__(self, memory: cl.Buffer) -> None:
-        self.memory, self.bytes = memory, memory.size
+    def __init__(self, memory: cl.Buffer, host: Floats | None = None) -> None:
+        self.memory, self.bytes, self.host = memory, memory.size, host
 
 
 Address = tuple[Buffer, int]
@@ -71,14 +72,21 @@ class Context:
         self.driver, self.replay = driver or fastest, replay
         if self.driver != "queue":
             self.variant = self.variant.portable()
+        self.shares_memory = self.driver == "queue"  # with the host, which the standard leaves undefined
         self.launches = 0  # kernels launched so far
         self.largest_buffer = min(self.device.handle.max_mem_alloc_size // 4, 2**31 - 1)
-        self._programs: dict[str, cl.Program] = {}
+        self._programs: dict[tuple[str, cl.Device], cl.Program] = {}
         self._buffers: weakref.WeakSet[Buffer] = weakref.WeakSet()
         with self.reporting("open the device"):
-            self._context = cl.Context([self.device.handle])
-            self._queue: cl.CommandQueue | None = cl.CommandQueue(self._context)
-        self._side_queues: dict[int, cl.CommandQueue] = {}
+            # Waking a thread takes longer than a small net's step, so on a CPU the caller's does what one core can.
+            handle, inline = self.device.handle, self.device.inline if self.driver == "queue" else None
+            self._context = cl.Context([handle, inline] if inline else [handle])
+            self.whole_queue = cl.CommandQueue(self._context, handle)  # for launches of several work-groups
+            self._queue: cl.CommandQueue | None = self.whole_queue
+            if inline:
+                pocl_wheel.correct_target(inline)
+                self._queue = cl.CommandQueue(self._context, inline)
+        self._side_queues: dict[tuple[cl.CommandQueue, int], cl.CommandQueue] = {}
 
     @staticmethod
     def devices() -> list[Device]:
@@ -153,6 +161,19 @@ class Context:
         self.zero(buffer)
         return buffer
 
+    def allocate_on_host(self, words: int) -> Buffer:
+        """Zeros that the host and the kernels may use in turn, with no copy. Needs `shares_memory`."""
+        with self.reporting("share memory with the host"):
+            memory = mapping.on_host(self.queue.context, words)
+            return Buffer(memory, mapping.mapped(self.queue, memory))
+
+    def staging(self, words: int) -> Floats:
+        """Zeros on the host, from and to which a GPU copies several times faster."""
+        if not self.is_gpu:
+            return np.zeros(words, np.float32)
+        with self.reporting(f"pin {words / 2**18:,.0f} MB of the host's memory"):
+            return mapping.mapped(self.queue, mapping.pinned(self.queue.context, max(words, 1)))[:words]
+
     def upload(self, values: NDArray[Any]) -> Buffer:
         buffer = self.allocate(values.size)
         self.write((buffer, 0), values)
@@ -180,31 +201,37 @@ class Context:
 
     # Kernels
 
-    def kernel(self, text: str, title: str, name: str, arguments: Sequence[Any], registers: int = 0) -> cl.Kernel:
+    def kernel(
+        self, queue: cl.CommandQueue, text: str, title: str, name: str, arguments: Sequence[Any], registers: int = 0
+    ) -> cl.Kernel:
         """A kernel with all its arguments bound. `title` names the program in errors."""
-        if text not in self._programs:
-            self._programs[text] = program.build(self._context, text, title, registers)
+        if (key := (text, queue.device)) not in self._programs:
+            self._programs[key] = program.build(queue, text, title, registers)
         with self.reporting(f"prepare kernel {name!r}"):
-            kernel = cl.Kernel(self._programs[text], name)
+            kernel = cl.Kernel(self._programs[key], name)
             for index, argument in enumerate(arguments):
                 kernel.set_arg(index, argument)
         return kernel
 
-    def driver_kernel(self, variant: Variant, defines: str, arguments: Sequence[Any]) -> cl.Kernel:
+    def driver_kernel(
+        self, queue: cl.CommandQueue, variant: Variant, defines: str, arguments: Sequence[Any]
+    ) -> cl.Kernel:
         """The kernel of NeuroNet.cl, built with `defines` in front."""
         source = program.source(variant)
         title = f"NeuroNet.cl, with work-groups of {variant.lanes} and vectors of {variant.vector},"
-        return self.kernel(f"{defines}\n{source}" if defines else source, title, "run", arguments, variant.registers)
+        return self.kernel(
+            queue, f"{defines}\n{source}" if defines else source, title, "run", arguments, variant.registers
+        )
 
-    def side_queue(self, number: int) -> cl.CommandQueue:
-        """For work beside that of the main queue."""
-        if number not in self._side_queues:
-            self._side_queues[number] = cl.CommandQueue(self.queue.context)
-        return self._side_queues[number]
+    def side_queue(self, beside: cl.CommandQueue, number: int) -> cl.CommandQueue:
+        if (key := (beside, number)) not in self._side_queues:
+            self._side_queues[key] = cl.CommandQueue(beside.context, beside.device)
+        return self._side_queues[key]
 
     def keep_to_the_standard(self) -> None:
         """Gives up the queue driver, and the kernels that go with it."""
-        self.driver, self.variant = "levels", self.variant.portable()
+        self.driver, self.variant, self.shares_memory = "levels", self.variant.portable(), False
+        self._queue = self.whole_queue
 
 
 def _variant(device: Device, lanes: int | None) -> Variant:

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import pyopencl as cl
@@ -21,6 +22,7 @@ _DRIVERS = {
         "cpu": "PoCL for the CPU, as with `sudo apt install pocl-opencl-icd`",
     },
 }
+_INLINE_NAMES = ("basic-", "cpu-minimal-")  # in PoCL 3, and in later ones
 _ELSEWHERE = {"gpu": "an OpenCL driver for your graphics card", "cpu": "PoCL for the CPU, from conda-forge"}
 
 
@@ -32,15 +34,24 @@ class Device:
     units: int
     memory: int  # bytes
     handle: cl.Device = field(repr=False)
+    inline: cl.Device | None = field(default=None, repr=False)  # the same CPU, working in the caller's thread
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind}, {self.units} units, {self.memory / 2**30:.0f} GB, {self.driver})"
 
 
-def _describe(handle: cl.Device) -> Device:
+def _describe(handle: cl.Device, inline: cl.Device | None) -> Device:
     kind = "gpu" if handle.type & cl.device_type.GPU else "cpu" if handle.type & cl.device_type.CPU else "other"
     driver = f"{handle.platform.name.strip()} {handle.driver_version.strip()}"
-    return Device(handle.name.strip(), kind, driver, handle.max_compute_units, handle.global_mem_size, handle)
+    return Device(
+        handle.name.strip(),
+        kind,
+        driver,
+        handle.max_compute_units,
+        handle.global_mem_size,
+        handle,
+        inline if kind == "cpu" else None,
+    )
 
 
 def _merit(device: Device) -> tuple[bool, bool, int]:
@@ -55,12 +66,27 @@ def _platforms() -> list[cl.Platform]:
     return []
 
 
+@contextmanager
+def _with_inline_device() -> Iterator[None]:
+    """PoCL reads this when it is first asked for devices. A user's own choice stands."""
+    is_unset = "POCL_DEVICES" not in os.environ
+    os.environ.setdefault("POCL_DEVICES", "pthread basic")
+    try:
+        yield
+    finally:
+        if is_unset:
+            del os.environ["POCL_DEVICES"]
+
+
 def devices() -> list[Device]:
     """Every usable device, the best first."""
     found: list[Device] = []
-    for platform in _platforms():
-        with suppress(cl.Error):  # as does a platform
-            found += [_describe(d) for d in platform.get_devices() if d.available and d.compiler_available]
+    with _with_inline_device():
+        for platform in _platforms():
+            with suppress(cl.Error):  # as does a platform
+                handles = [d for d in platform.get_devices() if d.available and d.compiler_available]
+                inline = next((d for d in handles if d.name.startswith(_INLINE_NAMES) and handles[1:]), None)
+                found += [_describe(handle, inline) for handle in handles if handle != inline]
     return sorted(found, key=_merit, reverse=True)
 
 

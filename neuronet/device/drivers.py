@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
 
+from neuronet.device import ordering
 from neuronet.device.context import Driver
 from neuronet.device.jobs import Job
 from neuronet.device.phases import phases
@@ -29,6 +30,7 @@ class Launch:
     rounds: int = 1
     baked: bool = False  # its kernel is compiled for these operations
     depth: int = 1  # the longest chain of waits
+    order: list[ordering.Run] | None = None  # where the tasks are not taken job by job
 
     @property
     def tasks(self) -> int:
@@ -78,11 +80,11 @@ def launches(nodes: Sequence[Node], bars: int, variant: Variant, lean: Variant, 
                 own_launches.append(item)
         is_long = not variant.is_cpu and work > _LAUNCH_WORK * variant.units
         if pending and (own_launches or driver == "levels" or is_long):
-            yield _queued(pending)
+            yield _queued(pending, variant)
             pending, work = {}, 0
         yield from own_launches
     if pending:
-        yield _queued(pending)
+        yield _queued(pending, variant)
 
 
 def _plain(work: Job | Scan | Foreign, variant: Variant) -> Item:
@@ -91,7 +93,7 @@ def _plain(work: Job | Scan | Foreign, variant: Variant) -> Item:
     return Launch([work]) if isinstance(work, Job) else work
 
 
-def _queued(jobs: dict[Node, Job]) -> Launch:
+def _queued(jobs: dict[Node, Job], variant: Variant) -> Launch:
     """Level by level. Within one, first what the longest chain hangs on, then so that no long task starts last."""
     height = dict.fromkeys(jobs, 1)
     for node in reversed(jobs):
@@ -107,7 +109,8 @@ def _queued(jobs: dict[Node, Job]) -> Launch:
             if not behind[node] >> number[earlier] & 1:
                 behind[node] |= behind[earlier] | 1 << number[earlier]
                 waits[jobs[node]].append(jobs[earlier])
-    return Launch(list(waits), waits, depth=max(height.values()))
+    runs = ordering.rehearsed(waits, variant) if variant.waits_on_gpu and variant.one_sample else None
+    return Launch(list(waits), waits, depth=max(height.values()), order=runs)
 
 
 def _scan(scan: Scan, bars: int, variant: Variant, lean: Variant, driver: Driver) -> Job | Launch | Loop:

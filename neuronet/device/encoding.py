@@ -39,6 +39,7 @@ class Tables:
         counters = {job: number for number, job in enumerate(awaited, len(Counter))}
         ends = [(Counter.ENDS, sum(job.tasks for job in launch.jobs if job not in counters))] if repeats else []
         whole = [launch.tasks, launch.rounds, len(Counter) + len(counters)]
+        rows = {}
         for job in launch.jobs:
             chain = [(op.operation, op.words(cut, self._streams, address)) for op, cut in job.chain]
             baked = self.baked.setdefault(baking.chain_text(chain), len(self.baked)) if launch.baked else 0
@@ -49,7 +50,9 @@ class Tables:
             self._operations += np.array(waits + [(0, 0)] * (len(waits) % 2), np.int32).tobytes()  # whole vectors
             # The fields of the kernels' struct Task.
             common = [start, words, len(waits), counters.get(job, Counter.ENDS), baked, job.bars, *whole]
-            self._tasks.append(np.hstack([np.full((job.tasks, len(common)), common, np.int32), job.tiles()]))
+            unset = np.zeros((job.tasks, 1), np.int32)
+            rows[job] = np.hstack([np.full((job.tasks, len(common)), common, np.int32), job.tiles(), unset])
+        self._tasks += [rows[job][run.start : run.stop] for job, run in launch.order] if launch.order else rows.values()
         self.task_count += launch.tasks
         self.counter_words = max(self.counter_words, whole[-1] * COUNTER_WORDS)
 

@@ -31,7 +31,9 @@ def bind(context: Context, step: Foreign, addresses: Sequence[Address], records:
     place = "const int sample = get_global_id(2) - get_global_offset(2);"
     place += " const int step = (uint)get_global_offset(2) / (uint)get_global_size(2);"
     caller = f"kernel void each_sample({', '.join(parameters)}) {{ {place} {step.name}({', '.join(calls)}); }}"
-    return context.kernel(f"{step.source}\n{caller}\n", f"Kernel {step.name!r}", "each_sample", values)
+    return context.kernel(
+        context.whole_queue, f"{step.source}\n{caller}\n", f"Kernel {step.name!r}", "each_sample", values
+    )
 
 
 def group(context: Context, step: Foreign) -> tuple[int, int, int] | None:

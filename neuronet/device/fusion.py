@@ -13,26 +13,55 @@ _OF_WHOLE_VECTORS = (table.NEURON, table.NEURON_GRADIENT, table.UPDATE)
 _ELEMENT_WISE = (*_OF_WHOLE_VECTORS, table.MAP, table.GRU, table.GRU_GRADIENT)
 
 
-def join(job: Job, op: Op, variant: Variant) -> bool:
+def join(job: Job, later: Job, variant: Variant) -> bool:
     """Appends an operation on one sample to the job's chain, if each task then reads only what it wrote itself."""
+    ((op, own_cut),), (head, cut) = later.chain, job.chain[0]
+    if sum(each.operation.words for each, _ in job.chain) + op.operation.words > variant.chain_words:
+        return False
     # Nothing waits for an update, so a GPU has better things to do first.
-    if op.operation not in _ELEMENT_WISE or (op.operation is table.UPDATE and not variant.is_cpu):
+    if op.operation is table.UPDATE and not variant.is_cpu:
         return False
-    (head, cut), words = job.chain[0], sum(each.operation.words for each, _ in job.chain)
-    if words + op.operation.words > variant.chain_words or not (rider := _in_step(op, job, head.size)):
-        return False
+    if rider := _rider(op, job, variant):
+        if len(job.chain) == 1 and _takes_in_registers(rider, head):
+            job.chain[0] = replace(head, options=head.options | {"rider": op.operation.code}), cut
+        job.chain.append((rider, Cut(cut.tile, (1, 1, 1, variant.vector))))
+        return True
+    # On tensor cores, a product gains as much by finding its addresses while it waits.
+    if job.tasks == later.tasks == 1 and not (op.operation is table.PRODUCT and variant.tensor_cores):
+        job.chain.append((op, own_cut))
+        return True
+    return False
+
+
+def _rider(op: Op, job: Job, variant: Variant) -> Op | None:
+    """An element-wise operation over the job's own axes, if it can take the job's boxes."""
+    head, cut = job.chain[0]
+    is_uniform = all(each.size == head.size for each, _ in job.chain)
+    if op.operation not in _ELEMENT_WISE or not is_uniform or not (rider := _in_step(op, job, head.size)):
+        return None
     is_one_row, columns = prod(head.size[:3]) == 1, head.size[3]
     if cut.tile[3] < columns and cut.tile[3] % variant.vector:
-        return False
+        return None
     if columns % variant.vector and not is_one_row and (op.operation in _OF_WHOLE_VECTORS or variant.is_cpu):
-        return False
+        return None
     for one, one_written in rider.touches():
         for other, other_written in job.touches():
             clash = (one_written or other_written) and one.tensor.overlaps(other.tensor)
             if clash and not (one.is_boxed and other.is_boxed and _place(one) == _place(other)):
-                return False
-    job.chain.append((rider, Cut(cut.tile, (1, 1, 1, variant.vector))))
-    return True
+                return None
+    return rider
+
+
+def _takes_in_registers(rider: Op, head: Op) -> bool:
+    """Whether kernels/product_lean.cl can hand it the product's values."""
+    if head.operation is not table.PRODUCT or not head.options.get("rows"):
+        return False
+    if rider.operation is table.MAP:
+        return True
+    name = "x" if rider.operation is table.NEURON else "dy"
+    return (
+        bool(rider.options.get("usual")) and rider.operands[name].tensor.storage is head.operands["out"].tensor.storage
+    )
 
 
 def _place(operand: Operand) -> tuple[int, ...]:

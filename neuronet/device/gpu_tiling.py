@@ -5,16 +5,18 @@ from functools import cache
 from itertools import product as combinations
 from math import prod
 
-from neuronet.device import table
+from neuronet.device import durations, table
 from neuronet.device.jobs import as_size, pieces, work_of
 from neuronet.device.table import Cut, Op, Size
-from neuronet.device.tensor import round_up
-from neuronet.device.variant import BATCH, BLOCK, GPU_VECTOR, GRADIENT_BATCH, Variant
+from neuronet.device.tensor import Axes, round_up
+from neuronet.device.variant import BATCH, BLOCK, GPU_VECTOR, GRADIENT_BATCH, WARP_LINES, Variant
 
 _SCALAR = (table.GATHER, table.DRAW, table.TIME_CODE)
 _NEURONS = (table.NEURON, table.NEURON_GRADIENT)
-_STEP = 16  # terms of a block's sum that are loaded at once
+_DOTS = {table.CORRELATE: "width", table.RELATE: "depth"}  # and the option that has their length
 _MOST_SLICES = 64
+_THRIFT = 4  # the weight of the share of the device that a product keeps from others, against its own time
+_SPREAD = 4  # a task has a cost of its own, so a light operation leaves all but one group in so many to others
 
 
 def cut(op: Op, variant: Variant) -> Cut:
@@ -25,17 +27,18 @@ def cut(op: Op, variant: Variant) -> Cut:
         return Cut(_filled(pieces(op.size, item), variant.lanes // slices, item), item, slices, op.effort.inner)
     if op.operation in _NEURONS:
         return _neuron_cut(op, variant)
+    if op.operation is table.ATTEND:
+        return _attention_cut(op, variant)
     item, lanes = _item(op, variant), variant.lanes
     items = pieces(op.size, item)
-    if op.operation is table.ATTEND:  # an item takes a crew in each slice
-        crews = lanes // BLOCK
-        slices = _power_of_two(min(crews, items[2], crews * variant.units // 2 // prod(items)))
-        return Cut(_filled(items, max(1, min(crews // slices, prod(items) // variant.units)), item), item, slices)
     # Lanes share an item as far as it takes to fill the device, and so that none loops for long.
     loop, inner = _loop(op, variant)
     wanted = max(lanes * variant.units // prod(items), loop // 16, 2 * inner * variant.vector)
-    slices = _power_of_two(min(wanted, loop // (1 if op.operation is table.CORRELATE else 2), _MOST_SLICES))
-    passes = max(1, min(8, prod(items) * slices // (lanes * variant.groups)))
+    if op.operation is table.ROWS and prod(items) * loop <= lanes and loop <= BLOCK:  # a warp's lanes agree soonest
+        slices = _power_of_two(2 * loop - 1)
+        return Cut(_filled(items, lanes // slices, item), item, slices, inner=True)
+    slices = _power_of_two(min(wanted, loop // (1 if op.operation in _DOTS else 2), _MOST_SLICES))
+    passes = max(1, min(8, prod(items) * slices * _SPREAD // (lanes * variant.groups)))
     if op.operation is table.UPDATE:  # nothing waits for it, so fewer tasks matter more than shorter ones
         passes = 8 if variant.one_sample else 4
     return Cut(_filled(items, passes * lanes // slices, item), item, slices, inner)
@@ -51,8 +54,6 @@ def given(op: Op, tile: Size, variant: Variant) -> tuple[Op, Cut]:
 
 
 def _item(op: Op, variant: Variant) -> Size:
-    if op.operation is table.ATTEND:
-        return 1, 1, BLOCK, 1
     return 1, 1, 1, 1 if op.operation in _SCALAR else variant.vector
 
 
@@ -60,9 +61,14 @@ def _loop(op: Op, variant: Variant) -> tuple[int, bool]:
     """The length of the loop inside an item, and whether it runs through contiguous memory."""
     if op.operation is table.ROWS:
         return int(op.options["length"]), op.operands["x"].strides["k"] == 1
-    if op.operation is table.CORRELATE:
-        return -(-int(op.options["width"]) // GPU_VECTOR), True
+    if op.operation in _DOTS:
+        return -(-int(op.options[_DOTS[op.operation]]) // GPU_VECTOR), True
     return int(op.options["depth"]) if op.operation is table.CORRELATE_GRADIENT else 1, False
+
+
+def _attention_cut(op: Op, variant: Variant) -> Cut:
+    """At most four warps take lines. Where there are more, they stage them."""
+    return Cut((1, 1, WARP_LINES * min(4, variant.lanes // BLOCK), 1))
 
 
 def _neuron_cut(op: Op, variant: Variant) -> Cut:
@@ -96,7 +102,8 @@ def _power_of_two(most: int) -> int:
 def product(op: Op, variant: Variant) -> tuple[Op, Cut]:
     samples, groups, rows, columns = op.size
     depth, chunk, b = int(op.options["depth"]), int(op.options["chunk"]), op.operands["b"].strides
-    is_thin = rows == 1 and chunk == 1 and (b["c"] == 1 or depth * columns <= 4096)
+    is_own = rows <= 4 and b["s"] != 0 and not variant.one_sample  # so that other samples' rows cannot fill a block
+    is_thin = (rows == 1 or is_own) and chunk == 1 and (b["c"] == 1 or depth * columns <= 4096)
     if variant.one_sample:  # tensor cores answer sooner, until a single row makes them waste too much
         is_thin = not variant.tensor_cores or (is_thin and (depth > 512 or depth * columns > 2**17))
     if is_thin:
@@ -108,7 +115,10 @@ def product(op: Op, variant: Variant) -> tuple[Op, Cut]:
     joins = samples > 1 and chunk == 1 and b["s"] == 0
     size = (1, groups, samples * round_up(rows, 4), columns) if joins else op.size
     interleaved = 0 < op.operands["out"].strides["g"] < op.operands["out"].strides["r"]
-    blocks = _in_blocks(size, chunk * -(-depth // _STEP), interleaved, variant)
+    thrift = _THRIFT * (
+        3 if op.operands["out"].tensor.storage.axes is Axes.SHARED else 1
+    )  # a weight's gradient can wait
+    blocks = _in_blocks(size, durations.steps_of(op), interleaved, variant, thrift)
     options: dict[str, float] = {"rows": rows}
     options |= {f"{name}_is_exact": op.operands[name].tensor.storage.spikes for name in "ab"}
     return replace(op, size=size, options=op.options | options), blocks
@@ -124,22 +134,15 @@ def _by_rows(op: Op, tile: Size, variant: Variant) -> tuple[Op, Cut]:
 
 
 @cache
-def _in_blocks(size: Size, steps: int, interleaved: bool, variant: Variant) -> Cut:
+def _in_blocks(size: Size, steps: int, interleaved: bool, variant: Variant, thrift: float) -> Cut:
     """Where the groups are `interleaved` in memory, a tile takes them before it takes more rows."""
     side, crews = BLOCK // 2 if variant.one_sample else BLOCK, variant.lanes // BLOCK
     item = (1, 1, side, side)
     blocks = pieces(size, item)
 
     def cost(cut: Cut) -> float:
-        """How long the product takes alone, and how much of the device it keeps from others, in about microseconds."""
-        counts, tasks = pieces(as_size(map(min, cut.tile, size)), item), prod(pieces(size, cut.tile))
-        passes, own_steps = -(-prod(counts) * cut.slices // crews), -(-steps // cut.slices)
-        if variant.one_sample:  # lanes finish the values of one block at a time, and mostly fire them too
-            task = 2.5 + passes * own_steps * 0.7 + prod(counts) * side**2 / variant.lanes
-        else:
-            loads = (1 / min(counts[2], crews) + 1 / min(counts[3], crews)) / 4  # that the cache cannot share
-            task = 1.5 + passes * (own_steps * (1.4 + loads) + (3 if cut.slices == 1 else 2.4))
-        return task * (1 + 4 * tasks / variant.groups)
+        task = durations.of_blocks(size, steps, cut, variant) + (2.5 if variant.one_sample else 1)
+        return task * (1 + thrift * prod(pieces(size, cut.tile)) / variant.groups)
 
     def tile(count: int, width: int) -> Size:
         groups = min(blocks[1], max(1, count // width)) if interleaved else 1

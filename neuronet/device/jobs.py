@@ -59,6 +59,7 @@ def work_of(op: Op) -> int:
         table.ROWS: option("length", 1),
         table.CORRELATE: option("width", 1) / 8,
         table.CORRELATE_GRADIENT: option("depth", 1) / 8,
+        table.RELATE: option("depth", 1) / 8,
         table.ATTEND: option("depth", 1) * op.size[2] / 8,
     }
     return max(1, int(32 * repeats.get(op.operation, 1)))

@@ -1,8 +1,9 @@
 """Keeps several blocks of bars under way at once, so that a GPU has work while a recurrence crawls through one."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pyopencl as cl
@@ -21,31 +22,39 @@ class _Track:
     queue: cl.CommandQueue
     twins: dict[Buffer, Buffer]
     calls: list[Call]
+    inputs: Floats  # on the host
+    result: Floats
 
 
 class Pipeline:
     def __init__(self, plan: Plan, result: Storage) -> None:
         self._plan, self._result = plan, result
-        self._tracks = [_Track(plan.context.queue, {}, plan.calls)]
+        self._tracks = [self._track(plan.queue, {}, plan.calls)]
         self._follows = _follows(plan.calls)
         # Two tracks hide the transfers. More hide the recurrences.
         self._depth = 1 if not plan.context.overlaps_blocks else _TRACKS if plan.has_scans else 2
 
-    def run(self, records: Iterable[Floats], count: int) -> Iterator[Floats]:
-        """The result's storage for each of `count` records. The last is left where the plan reads it."""
+    def run(self, fill: Callable[[int, Floats], object], count: int) -> Iterator[Floats]:
+        """The result's storage for each of `count` blocks, until the next is asked for.
+
+        `fill` is given a block's number and its record [1, words]. The last result is left where the plan reads it.
+        """
         context, depth = self._plan.context, min(self._depth, count)
         while len(self._tracks) < depth:
             self._add_track()
-        under_way: deque[tuple[_Track, cl.Event]] = deque()
+        under_way: deque[tuple[_Track, cl.Event | None]] = deque()
         events: list[cl.Event] = []
+        feed = self._plan.records[0].buffers[0]
         try:
             with context.reporting("run its kernels"):
                 context.queue.finish()
-                for index, record in enumerate(records):
+                for index in range(count):
                     track = self._tracks[(count - 1 - index) % depth]
                     done = [self._read(under_way.popleft()[0])] if len(under_way) == depth else []
-                    feed = self._plan.records[0].buffers[0]
-                    sent = cl.enqueue_copy(track.queue, track.twins.get(feed, feed).memory, record, is_blocking=False)
+                    fill(index, track.inputs[None])
+                    memory, sent = track.twins.get(feed, feed).memory, None
+                    if track.inputs is not feed.host:
+                        sent = cl.enqueue_copy(track.queue, memory, track.inputs, is_blocking=False)
                     events = [
                         self._plan.launch(
                             track.queue, call, after=None if not events or last is None else [events[last]]
@@ -68,14 +77,21 @@ class Pipeline:
         for storage, (buffer, offset) in plan.arenas[0].addresses.items():
             if storage.content is not None:
                 context.write((twins[buffer], offset), storage.content)
-        self._tracks.append(_Track(context.side_queue(len(self._tracks)), twins, plan.bind(twins)))
+        self._tracks.append(self._track(context.side_queue(plan.queue, len(self._tracks)), twins, plan.bind(twins)))
+
+    def _track(self, queue: cl.CommandQueue, twins: dict[Buffer, Buffer], calls: list[Call]) -> _Track:
+        plan = self._plan
+        shape = plan.arena(self._result).mirror(self._result).shape
+        feed, staging = plan.records[0].buffers[0], plan.context.staging
+        inputs = staging(feed.bytes // 4) if twins or feed.host is None else feed.host
+        return _Track(queue, twins, calls, inputs, staging(prod(shape)).reshape(shape))
 
     def _read(self, track: _Track) -> Floats:
         arena = self._plan.arena(self._result)
-        host, (buffer, offset) = arena.mirror(self._result), arena.addresses[self._result]
-        values = host.ravel()[: arena.words(self._result)]
+        buffer, offset = arena.addresses[self._result]
+        values = track.result.ravel()[: arena.words(self._result)]
         cl.enqueue_copy(track.queue, values, track.twins.get(buffer, buffer).memory, src_offset=4 * offset)
-        return host
+        return track.result
 
 
 def _follows(calls: list[Call]) -> list[int | None]:

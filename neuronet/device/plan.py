@@ -2,22 +2,21 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from neuronet.device import baking, drivers, foreign, schedule
+from neuronet.device import baking, drivers, foreign, schedule, table
 from neuronet.device.arena import Arena
 from neuronet.device.context import Buffer, Context
 from neuronet.device.drivers import Launch, Loop
 from neuronet.device.encoding import Tables
-from neuronet.device.table import MOST_BARS, SLOTS, Foreign, Op, Step
+from neuronet.device.table import MOST_BARS, SLOTS, Foreign, Step
 from neuronet.device.tensor import Floats, Storage, Tensor
 
-_SHARE_BESIDE_SCANS = 0.75  # of a GPU's groups, so that the scans of other blocks find room
+_SHARE_BESIDE_SCANS = 0.5  # of a GPU's groups, so that the scans of other blocks find room
 _SLACK = 3  # levels for which a GPU's queue leaves freed memory alone
 _CPU_SHARE = 2**19  # multiplications, or their like, between two waits from which a CPU uses all its cores
 
@@ -36,6 +35,7 @@ class Plan:
 
     `records` are two more, for the inputs and the outputs of each step.
     With `keep_all`, nothing is dropped or overwritten, so that a later plan can read any value.
+    `extras` asks for the program that has the extra operations, even if the steps use none.
     """
 
     def __init__(
@@ -48,13 +48,12 @@ class Plan:
         results: Iterable[Storage] = (),
         keep_all: bool = False,
         records: tuple[Arena, Arena] | None = None,
+        extras: bool = False,
     ) -> None:
         self.context, self.bars, driver = context, bars, context.driver
         # The plain driver keeps to the general bodies, so that it checks the others.
-        variant = context.variant.for_samples(2 if driver == "plain" else bars * streams)
-        if any(isinstance(step, Op) and step.effort for step in steps):  # one more program, for any number of samples
-            variant = replace(context.variant.for_samples(2), extras=True)
-        self._variant = variant
+        extras = extras or table.has_extras(steps)
+        variant = self._variant = context.variant.for_samples(2 if driver == "plain" else bars * streams, extras)
         self._lean = context.variant.for_samples(1)
         self.records = records or (Arena(context, (), steps=1), Arena(context, (), steps=1))
         results, given = set(results), [*self.records, *given]
@@ -81,6 +80,8 @@ class Plan:
         only = self._items[0] if len(self._items) == 1 and driver == "queue" and bars == 1 else None
         self._steps_at_once = only.most_repeats(variant) if isinstance(only, Launch) else 1
         self._encode(streams)
+        is_small = all(isinstance(item, Launch) and self._groups(item) == 1 for item in self._items)
+        self.queue = context.queue if is_small else context.whole_queue
         self.calls = self.bind({})
 
     def arena(self, storage: Storage) -> Arena:
@@ -89,15 +90,23 @@ class Plan:
     def read(self, tensor: Tensor) -> Floats:
         return self.arena(tensor.storage).read(tensor)
 
-    def replay(self, steps: int = 1) -> None:
+    def replay(self, steps: int = 1, wait: bool = False) -> None:
         """Takes the first records in turn."""
-        queue = self.context.queue
-        for step in range(0, steps, self._steps_at_once):
-            count = min(steps - step, self._steps_at_once)
-            for call in self.calls:
-                self.launch(queue, call, step, count)
-        if steps > 1:  # the host may have other work before it waits
-            queue.flush()
+        queue, is_apart = self.queue, self.queue is not self.context.queue
+        step, most = 0, self._steps_at_once
+        try:
+            try:
+                while step < steps:
+                    for call in self.calls:
+                        self.launch(queue, call, step, most if step + most < steps else steps - step)
+                    step += most
+            finally:  # after Ctrl-C too, since later commands would not wait for these
+                if wait or is_apart:
+                    queue.finish()
+            if steps > 1:  # the host may have other work before it waits
+                queue.flush()
+        except cl.Error as error:
+            raise self.context.failure("run its kernels", error) from error
         self.records[0].step = self.records[1].step = steps - 1
 
     def launch(
@@ -140,7 +149,7 @@ class Plan:
         def kernel(baked: bool, *slots: Buffer) -> cl.Kernel:
             buffers = [twins.get(buffer, buffer).memory for buffer in slots] + [None] * (SLOTS - len(slots))
             kind = (self._lean, self._baked) if baked else (variant, "")
-            return context.driver_kernel(*kind, first + buffers)
+            return context.driver_kernel(self.queue, *kind, first + buffers)
 
         def call(launch: Launch, bar: int = 0) -> Call:
             first_task, slots = self._places[launch]

@@ -30,23 +30,21 @@ def _expanded(name: str, left_out: str) -> str:
 
 
 @cache
-def source(variant: Variant, name: str = "NeuroNet.cl") -> str:
+def source(variant: Variant) -> str:
     defines = "\n".join(f"#define {name} {value}" for name, value in variant.defines().items())
     return "\n".join(
-        [defines, declarations(variant.extras), _expanded(name, "" if variant.extras else "extras.cl"), ""]
+        [defines, declarations(variant.extras), _expanded("NeuroNet.cl", "" if variant.extras else "extras.cl"), ""]
     )
 
 
-def build(context: cl.Context, text: str, title: str, registers: int = 0) -> cl.Program:
+def build(queue: cl.CommandQueue, text: str, title: str, registers: int = 0) -> cl.Program:
     """pyopencl keeps the binary on disk, or leaves that to drivers that have a cache of their own."""
-    host.check(context.devices[0].platform)
+    host.check(queue.device.platform)
     limits = [f"-cl-nv-maxrregcount={registers}"] if registers else []
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            built: cl.Program = cl.Program(context, text).build(_OPTIONS + limits)
+            built: cl.Program = cl.Program(queue.context, text).build(_OPTIONS + limits, [queue.device])
     except cl.Error as error:
-        raise NeuroNetError(
-            f"{title} does not build on {context.devices[0].name.strip()}.\n{str(error)[:4000]}"
-        ) from error
+        raise NeuroNetError(f"{title} does not build on {queue.device.name.strip()}.\n{str(error)[:4000]}") from error
     return built

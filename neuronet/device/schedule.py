@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from neuronet.device import fusion, tiling
+from neuronet.device import durations, fusion, tiling
 from neuronet.device.arena import Lifetime
 from neuronet.device.jobs import Job
 from neuronet.device.table import Foreign, Op, Scan, Step
 from neuronet.device.tensor import Storage, Tensor
 from neuronet.device.variant import Variant
+
+_DELAY = 2.0  # microseconds by which a longer chain may hold up what is as urgent
 
 
 @dataclass(eq=False)
@@ -34,10 +36,14 @@ def needed(steps: Sequence[Step], results: Iterable[Storage]) -> list[Step]:
 
 
 def graph(steps: Sequence[Step], variant: Variant) -> list[Node]:
-    """Each step after every step whose reads or writes it would disturb, in the order of the levels.
+    """Each step after every step whose reads or writes it would disturb, in the order of the levels."""
+    nodes = _one_for_each(steps, variant)
+    if variant.one_sample:
+        nodes = _chained(nodes, variant)
+    return sorted(nodes, key=lambda node: node.level)
 
-    With one sample, an operation joins the job of the last one that it waits for, where their tiles allow.
-    """
+
+def _one_for_each(steps: Sequence[Step], variant: Variant) -> list[Node]:
     history: defaultdict[Storage, list[tuple[Tensor, bool, Node]]] = defaultdict(list)
     nodes = []
     for step in steps:
@@ -48,23 +54,57 @@ def graph(steps: Sequence[Step], variant: Variant) -> list[Node]:
             for other, other_written, node in history[tensor.storage]
             if (written or other_written) and tensor.overlaps(other)
         }
-        level = max((node.level + 1 for node in after), default=0)
-        latest = [node for node in after if node.level == level - 1]
-        if variant.one_sample and len(latest) == 1 and _joins(step, latest[0], variant):
-            node = latest[0]
-            node.after |= after - {node}
-        else:
-            node = Node(tiling.tiled(step, variant) if isinstance(step, Op) else step, level, after)
-            nodes.append(node)
+        work = tiling.tiled(step, variant) if isinstance(step, Op) else step
+        nodes.append(node := Node(work, _level(after), after))
         for tensor, written in touches:
             if written and tensor.size == tensor.storage.size:
                 history[tensor.storage].clear()  # whoever waits for this node has waited for those
             history[tensor.storage].append((tensor, written, node))
-    return sorted(nodes, key=lambda node: node.level)
+    return nodes
 
 
-def _joins(step: Step, node: Node, variant: Variant) -> bool:
-    return isinstance(step, Op) and isinstance(node.work, Job) and fusion.join(node.work, step, variant)
+def _level(after: Iterable[Node]) -> int:
+    return max((node.level + 1 for node in after), default=0)
+
+
+def _duration(node: Node, variant: Variant) -> float:
+    return durations.of_job(node.work, variant) if isinstance(node.work, Job) else 0
+
+
+def _ways(nodes: Sequence[Node], variant: Variant) -> dict[Node, float]:
+    """The time from each node's start to the end of all that waits for it, on a GPU with room for everything."""
+    ways = dict.fromkeys(nodes, 0.0)
+    for node in reversed(nodes):
+        ways[node] += _duration(node, variant)
+        for earlier in node.after:
+            ways[earlier] = max(ways[earlier], ways[node] + durations.HOP)
+    return ways
+
+
+def _chained(nodes: Sequence[Node], variant: Variant) -> list[Node]:
+    """An operation joins the job of the last one that it waits for, where their tiles allow.
+
+    Whatever else waits for that job then starts later, so on a GPU's queue none of it may be as urgent.
+    """
+    ways = _ways(nodes, variant) if variant.waits_on_gpu else {}
+    followers: defaultdict[Node, set[Node]] = defaultdict(set)
+    for node in ways:
+        for earlier in node.after:
+            followers[earlier].add(node)
+    hosts: dict[Node, Node] = {}
+    for node in nodes:
+        node.after = {hosts[earlier] for earlier in node.after}
+        node.level, hosts[node] = _level(node.after), node
+        latest = [earlier for earlier in node.after if earlier.level == node.level - 1]
+        if len(latest) != 1 or not isinstance((host := latest[0]).work, Job) or not isinstance(node.work, Job):
+            continue
+        others = followers[host] - {node}
+        if any(ways[other] + _duration(node, variant) > ways[node] + _DELAY for other in others):
+            continue
+        if fusion.join(host.work, node.work, variant):
+            host.after |= node.after - {host}
+            hosts[node], followers[host] = host, others | followers[node]
+    return [node for node in nodes if hosts[node] is node]
 
 
 def users(nodes: Iterable[Node]) -> dict[Storage, list[Node]]:

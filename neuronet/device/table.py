@@ -97,21 +97,21 @@ PRODUCT = Operation(
     "product",
     reads="a b start",
     writes="out",
-    ints="depth chunk activation finite aligned rows a_is_exact b_is_exact",
+    ints="depth chunk activation finite aligned rows a_is_exact b_is_exact rider",
 )
 MAP = Operation("map", reads="a b c", writes="out", ints="function activation finite accumulate", floats="p q shift")
 NEURON = Operation(
     "neuron",
     reads="x2 x3 count gamma beta threshold gate",
     writes="x?keep mean?learns variance?learns membrane y",
-    ints="bars streams soft keep finite learns keeps_zero raw_threshold raw_gate",
+    ints="bars streams soft keep finite learns keeps_zero raw_threshold raw_gate usual",
     floats="epsilon window",
 )
 NEURON_GRADIENT = Operation(
     "neuron_gradient",
     reads="x x2 x3 count mean variance gamma beta threshold gate membrane y dy",
     writes="dx dgamma dbeta dthreshold dgate",
-    ints="streams soft finite learns raw_threshold raw_gate",
+    ints="streams soft finite learns raw_threshold raw_gate usual",
     floats="epsilon width limit",
 )
 GRU = Operation("gru", reads="t0 t1 t2 t3 t4 t5 p", writes="out")
@@ -119,9 +119,13 @@ GRU_GRADIENT = Operation("gru_gradient", reads="t0 t1 t2 t3 t4 t5 p dy", writes=
 ROWS = Operation("rows", reads="x dy diagonal", writes="out", ints="function length masked", floats="scale")
 ATTEND = Operation(
     "attend",
-    reads="own other summed own_pull other_pull diagonal delta",
+    reads="own other paired own_pull diagonal delta",
     writes="level?is_forward ddiagonal out",
-    ints="depth masked is_forward owns_keys accumulate",
+    ints="depth masked is_forward owns_keys aligned",
+)
+RELATE = Operation("relate", reads="content position key bias", writes="out", ints="depth finite aligned")
+RELATE_GRADIENT = Operation(
+    "relate_gradient", reads="content position key bias dy", writes="dkey dbias", ints="queries"
 )
 GATHER = Operation("gather", reads="x index weight", writes="out", ints="terms")
 CORRELATE = Operation("correlate", reads="query x ring head", writes="out", ints="streams depth width")
@@ -132,7 +136,7 @@ DRAW = Operation("draw", reads="clock", writes="out", ints="streams salt distrib
 TIME_CODE = Operation("time_code", reads="times periods", writes="out")
 UPDATE = Operation(
     "update",
-    reads="gradient rates fault",  # only atomics write to fault, so updates need no order
+    reads="gradient factor rates fault",  # only atomics write to fault, so updates need no order
     writes="weight first second",
     ints="corrected number slow_start slow_end",
     floats="speed scale pull clip least epsilon l1 l2 decay pace",
@@ -151,7 +155,7 @@ def declarations(extras: bool) -> str:
     lines += [
         f"#define SLOTS {SLOTS}",
         f"#define COUNTER_WORDS {COUNTER_WORDS}",
-        f"#define CODE_PRODUCT {PRODUCT.code}",
+        *(f"#define CODE_{each.name.upper()} {each.code}" for each in (PRODUCT, MAP, NEURON, NEURON_GRADIENT)),
         f"#define SLOT_MARK {SLOT_MARK}",
         f"#define MOST_BARS {MOST_BARS}",
         f"#define BUFFER_ARGUMENTS {', '.join(f'global float *{name}' for name in names)}",
@@ -163,7 +167,8 @@ def declarations(extras: bool) -> str:
         "typedef struct { uint value, factor, shift; } Divisor;",
         "typedef struct { int size[4], tile[4], code, words, items, slices, inner;",
         "                 Divisor groups, rows, columns; } Header;",
-        "typedef struct { int start, words, waits, counter, baked, bars, count, rounds, counters, tile[4]; } Task;",
+        "typedef struct { int start, words, waits, counter, baked, bars, count, rounds, counters,",
+        "                 tile[4], round; } Task;",
     ]
     return "\n".join(lines + [operation.declaration() for operation in operations])
 
@@ -236,7 +241,8 @@ class Op:
         """The fields of the operation's struct. `address` gives a storage's slot and offset."""
         operation = self.operation
         items = [-(-min(tile, size) // item) for tile, size, item in zip(cut.tile, self.size, cut.item, strict=True)]
-        values: list[float] = [*self.size, *cut.tile, operation.code, operation.words]
+        rider = OPERATIONS[int(code)].words if (code := self.options.get("rider")) else 0  # the chain goes on after it
+        values: list[float] = [*self.size, *cut.tile, operation.code, operation.words + rider]
         values += (prod(items), cut.slices.bit_length() - 1, cut.inner)
         values += (*_divisor(items[1]), *_divisor(items[2]), *_divisor(items[3]))
         values += [int(self.options.get(name, 0)) for name in operation.ints]
@@ -293,3 +299,7 @@ class Foreign:
 
 
 Step = Op | Scan | Foreign
+
+
+def has_extras(steps: Sequence[Step]) -> bool:
+    return any(isinstance(step, Op) and step.effort for step in steps)

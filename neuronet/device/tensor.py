@@ -81,6 +81,10 @@ class Tensor:
         """Whether it names each value of its storage once."""
         return self.size == self.storage.size and self.permute(*self.order).runs() in ([], [(self.size, 1)])
 
+    def in_vectors(self, width: int) -> bool:
+        """Whether its last dimension is whole, aligned vectors."""
+        return self.strides[-1] == 1 and not any(n % width for n in (self.shape[-1], self.offset, *self.strides[:-1]))
+
     @property
     def T(self) -> "Tensor":
         rank = len(self.shape)

@@ -113,7 +113,7 @@ def _cpu_tile(op: Op, variant: Variant) -> Size:
     unit = [1, 1, 8, panel] if op.operation is PRODUCT else [1, 1, 1, 4 * PADDING]
     preference = [0, 1, 2, 3]
     if op.operation in _BY_COLUMNS:
-        preference = [3]
+        preference = [2, 3]
     elif op.operation is table.CORRELATE:
         preference = [2, 0]  # a variable's past stays in the cache from bar to bar
     target = max(_CPU_TASK, prod(tile) * work // (4 * variant.units))

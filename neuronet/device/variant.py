@@ -9,6 +9,8 @@ GPU_VECTOR = 4
 MOST_REGISTERS = 128  # so that two groups of the most lanes fit a multiprocessor
 BUSY_LANES = 128  # with many samples, more and smaller groups fill one another's waits
 BLOCK = 32  # the side of the square of a product that as many lanes of a GPU sum together
+STEP = 16  # terms of a block's sum that tensor cores load at once
+WARP_LINES = 16  # of attention
 BATCH = 4  # samples that a neuron's lane takes at once
 GRADIENT_BATCH = 2  # on the way back, where a GPU's lane has fewer registers to spare
 CHAIN_WORDS = 3072  # of local memory, for the operations of one task
@@ -39,6 +41,16 @@ class Variant:
         return self.lanes == 1
 
     @property
+    def width(self) -> int:
+        """Floats that a work-item moves at once."""
+        return self.vector if self.is_cpu else GPU_VECTOR
+
+    @property
+    def waits_on_gpu(self) -> bool:
+        """Whether the work-groups of a GPU wait for one another, so that plans are shaped by their longest path."""
+        return not self.is_cpu and self.fence is not None
+
+    @property
     def panel_vectors(self) -> int:
         """Accumulators in a row of the CPU's product. Only AVX-512 has the registers for four."""
         return 4 if self.vector == 16 else 2
@@ -53,10 +65,13 @@ class Variant:
         """Work-groups that run at once."""
         return self.units * (1 if self.is_cpu else 2**16 // ((self.registers or MOST_REGISTERS) * self.lanes))
 
-    def for_samples(self, samples: int) -> "Variant":
-        """With one, a device waits for its instructions rather than for memory, so it gets leaner bodies."""
-        if samples > 1:
-            return replace(self, lanes=min(self.lanes, BUSY_LANES))
+    def for_samples(self, samples: int, extras: bool = False) -> "Variant":
+        """With one, a device waits for its instructions rather than for memory, so it gets leaner bodies.
+
+        Nets with extra operations have just one program, for any number of samples.
+        """
+        if samples > 1 or extras:
+            return replace(self, lanes=min(self.lanes, BUSY_LANES), extras=extras)
         return replace(self, vector=self.vector if self.is_cpu else 1, one_sample=True)
 
     def portable(self) -> "Variant":
@@ -68,11 +83,12 @@ class Variant:
             "LANES": self.lanes,
             "LANE_BITS": self.lanes.bit_length() - 1,
             "VECTOR": self.vector,
-            "WIDTH": self.vector if self.is_cpu else GPU_VECTOR,
+            "WIDTH": self.width,
             "ONE_SAMPLE": int(self.one_sample),
             "REGISTERS": self.registers,
             "PANEL_VECTORS": self.panel_vectors,
             "BLOCK": BLOCK,
+            "WARP_LINES": WARP_LINES,
             "BATCH": BATCH,
             "GRADIENT_BATCH": BATCH if self.is_cpu else GRADIENT_BATCH,
             "CHAIN_WORDS": self.chain_words,

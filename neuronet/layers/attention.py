@@ -1,7 +1,5 @@
 """The relative attention of the actor and critic."""
 
-import numpy as np
-
 from neuronet import ops
 from neuronet.description import Activation, LayerDescription
 from neuronet.device.tensor import Tensor
@@ -13,7 +11,8 @@ from neuronet.layers.grouped import MHFeedForward
 from neuronet.layers.neurons import Params
 from neuronet.layers.resnext import Grid
 from neuronet.layers.ssam import by_head, joined_heads
-from neuronet.ops.attention import scores
+from neuronet.ops.relate import relative_weights
+from neuronet.ops.tape import current
 
 
 def _two_maps(setup: Setup, inputs: int, hidden: int, activation: Activation, outputs: int) -> CLayer[Linear]:
@@ -53,15 +52,20 @@ class RelativeAttention(Layer):
     def _attend(self, x: Tensor, s: Tensor) -> Tensor:
         relations = ops.product(s, x.T)
         q, k, key_bias = self.query.feedForward(x), self.key.feedForward(s), self.key_bias.feedForward(relations)
-        ones = ops.constant(np.ones(q.shape))
         content, position = (ops.add(q, take(params.value(), *q.shape)) for params in (self.content, self.position))
-        total = None
-        for left, right in ((content, k), (position, key_bias), (ones, ops.multiply(k, key_bias))):
-            total = scores(by_head(left, self.heads), by_head(right, self.heads), total)
-        assert total
-        values = by_head(ops.add(self.value.feedForward(s), self.value_bias.feedForward(relations)), self.heads)
-        mixed = joined_heads(ops.product(ops.softmax(total, self.depth**-0.5), values, order=(1, 0, 2)))
+        weights = relative_weights(*(by_head(part, self.heads) for part in (content, position, k, key_bias)))
+        values = self._values(s, relations)
+        is_alone = weights.shape[1:] == (1, 1)
+        mixed = values if is_alone else joined_heads(ops.product(weights, by_head(values, self.heads), order=(1, 0, 2)))
         return self.quirks.normalize_rows(ops.add(x, self.out.feedForward(self.pooling.feedForward(mixed))))
+
+    def _values(self, s: Tensor, relations: Tensor) -> Tensor:
+        """value(s) + value_bias(relations). They are wide, so the second product adds to the first."""
+        (first, last), outputs = self.value_bias, current().outputs
+        hidden, bias = first.feedForward(relations), ops.add(self.value.bias.tensor, last.bias.tensor)
+        outputs[self.value] = lambda: self.value.feedForward(s)
+        outputs[self.value_bias] = outputs[last] = lambda: last.feedForward(hidden)
+        return ops.product(hidden, last.weight.tensor[0].T, ops.product(s, self.value.weight.tensor[0].T, bias))
 
 
 class SelfAttention(RelativeAttention):

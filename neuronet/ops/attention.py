@@ -2,12 +2,12 @@
 
 from neuronet.device.table import ATTEND, Function, Operand
 from neuronet.device.tensor import Tensor
-from neuronet.device.variant import BLOCK
-from neuronet.ops.gradients import gradient_of, gradient_target
+from neuronet.device.variant import BLOCK, GPU_VECTOR
+from neuronet.ops.gradients import gradient_target, is_untouched, reversed_by
 from neuronet.ops.memory import emit_map
-from neuronet.ops.product import add_sum, product, row_sums
+from neuronet.ops.product import add_share, add_sum, product, row_sums
 from neuronet.ops.rows import softmax
-from neuronet.ops.tape import current, emit, fresh, fresh_like, on_backward
+from neuronet.ops.tape import current, emit, fresh, fresh_like
 
 
 def scores(queries: Tensor, keys: Tensor, start: Tensor | None = None) -> Tensor:
@@ -25,24 +25,22 @@ def spike_attention(q: Tensor, k: Tensor, v: Tensor, diagonal: Tensor, masked: b
     def record(tensors: dict[str, Tensor], **options: float) -> None:
         operands = {name: Operand.of(x, "grk" if len(x.shape) == 3 else "gk") for name, x in tensors.items()}
         operands |= {"level": Operand.of(level, "gk"), "diagonal": Operand.of(diagonal)}
-        emit(ATTEND, (tape.samples, heads, rows, 1), operands, depth=depth, masked=masked, **options)
+        aligned = all(x.in_vectors(GPU_VECTOR) for x in tensors.values() if len(x.shape) == 3)
+        emit(ATTEND, (tape.samples, heads, rows, 1), operands, depth=depth, masked=masked, aligned=aligned, **options)
 
     def add_to(x: Tensor, tensors: dict[str, Tensor], **options: float) -> None:
-        out, accumulate = gradient_target(x)
-        record(tensors | {"out": out}, accumulate=accumulate, **options)
+        is_first = is_untouched(x)
+        record(tensors | {"out": (share := gradient_target(x)[0] if is_first else fresh_like(x))}, **options)
+        if not is_first:
+            add_share(x, share)
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None:
-            return
+    def backward(g: Tensor) -> None:
         emit_map(Function.MULTIPLY, both := fresh_like(y), g, y)
         delta, on_diagonal = row_sums(both), fresh(level.shape)
-        by_query = {"own": q, "other": k, "summed": k, "own_pull": g, "other_pull": v, "ddiagonal": on_diagonal}
-        by_key = {"own": k, "other": q, "summed": q, "own_pull": v, "other_pull": g}
-        add_to(q, by_query | {"delta": delta})
-        add_to(k, by_key | {"delta": delta}, owns_keys=True)
-        add_to(v, {"own": k, "other": q, "summed": g}, owns_keys=True)
+        add_to(q, {"own": q, "other": k, "own_pull": g, "paired": v, "delta": delta, "ddiagonal": on_diagonal})
+        add_to(k, {"own": k, "other": q, "own_pull": v, "paired": g, "delta": delta}, owns_keys=True)
+        add_to(v, {"own": k, "other": q, "paired": g}, owns_keys=True)
         add_sum(diagonal[None, None], on_diagonal[None])
 
-    record({"own": q, "other": k, "summed": v, "out": y}, is_forward=True)
-    on_backward(backward)
-    return y
+    record({"own": q, "other": k, "paired": v, "out": y}, is_forward=True)
+    return reversed_by(y, backward)

@@ -22,6 +22,7 @@ class Gradient:
     storage: Storage
     written: NDArray[np.bool_]
     borrowed: bool = False  # another value's gradient too, so not to be added to in place
+    factors: tuple[Tensor, Tensor] | None = None  # where it is a column times a row, and nothing else
 
 
 def _twin(storage: Storage) -> Storage:
@@ -69,7 +70,7 @@ def gradient_target(x: Tensor) -> tuple[Tensor, bool]:
         own = _twin(x.storage)
         assign(x.whole().on(own), x.whole().on(gradient.storage))
         gradient.storage, gradient.borrowed = own, False
-    accumulate = gradient_of(x) is not None
+    accumulate, gradient.factors = gradient_of(x) is not None, None
     x.of(gradient.written)[...] = True
     return x.on(gradient.storage), accumulate
 

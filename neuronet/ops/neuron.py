@@ -69,6 +69,10 @@ def neuron(
         "learns": bool(norm.count),
         "raw_threshold": "threshold" in trained,
         "raw_gate": "gate" in trained,
+        "usual": len(trained) == 4
+        and {"mean", "membrane"} <= operands.keys()
+        and len(inputs) == 1
+        and not tape.scope.finite,
         "epsilon": norm.epsilon,
     }
     window, keep = max(norm.window, tape.streams), soft and (tape.differentiable or bool(norm.count))

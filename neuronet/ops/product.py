@@ -10,6 +10,8 @@ from neuronet.ops.gradients import add_gradient, gradient_of, gradient_target, t
 from neuronet.ops.memory import constant, ones
 from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
 
+_LEAST_PART = 2**19  # multiplications of a sum that a CPU takes apart from the rest
+
 
 def product(
     x: Tensor,
@@ -35,8 +37,8 @@ def product(
         if (g := gradient_of(y)) is None:
             return
         g = through_activation(g, y, activation)
-        _add_product(x, g, w.T, w.shape[2])
-        _add_product(w, x.T, g, x.shape[1])
+        add_product(x, g, w.T, w.shape[2])
+        add_product(w, x.T, g, x.shape[1])
         if start and start.shape == y.shape and not is_shared(start):
             add_gradient(start, g)
         elif start and start.shape[1] == 1:
@@ -57,7 +59,7 @@ def row_sums(x: Tensor) -> Tensor:
 
 def add_sum(x: Tensor, shares: Tensor, factor: float = 1.0) -> None:
     """Adds the sum of the rows of [groups, rows, columns] to the gradient of [groups, 1, columns]."""
-    _add_product(x, constant(np.full((1, 1, 1), factor)), shares, shares.shape[1])
+    add_product(x, constant(np.full((1, 1, 1), factor)), shares, shares.shape[1])
 
 
 def add_share(x: Tensor, share: Tensor) -> None:
@@ -80,13 +82,16 @@ def _emit(
     emit(PRODUCT, (samples, groups, rows, columns), operands | {"start": start and Operand.of(start, "grc")}, **options)
 
 
-def _add_product(x: Tensor, a: Tensor, b: Tensor, depth: int) -> None:
+def add_product(x: Tensor, a: Tensor, b: Tensor, depth: int) -> None:
     """Adds a . b to x's gradient."""
     if x.storage.constant:
         return
     out, accumulate = gradient_target(x)
     if is_shared(x):
         _sum_samples(a, b, out, depth, out if accumulate else None)
+        is_plain = x.size == x.storage.size and x.runs() == [(x.size, 1)] and (a.size, b.size) == x.shape[1:]
+        if current().samples * depth == 1 and is_plain and not accumulate:
+            current().gradients[x.storage].factors = a[0, :, 0], b[0, 0]
     else:
         _emit(a, b, out, depth, out if accumulate else None)
 
@@ -96,7 +101,11 @@ def _sum_samples(a: Tensor, b: Tensor, out: Tensor, depth: int, start: Tensor | 
     tape = current()
     # A GPU's work-group cuts its part up again, so there the parts are longer.
     most, room, terms = (max(8, tape.variant.units), 2**19, 32) if tape.variant.is_cpu else (64, 2**22, 1024)
-    most = max(1, min(most, room // out.size, tape.samples * depth // terms))
+    length = tape.samples * depth
+    most = max(
+        1,
+        min(most, room // out.size, length // terms, length * out.size // _LEAST_PART if tape.variant.is_cpu else most),
+    )
     chunks = next(count for count in range(most, 0, -1) if tape.samples % count == 0)
     flat = out.permute(*out.order).view((1, 1, out.size))
     if chunks == 1 or flat is None:

@@ -16,6 +16,7 @@ def scan(step: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 def scan_many(step: Callable[[], Sequence[Tensor]]) -> list[Tensor]:
     """A scan with several results."""
     tape = current()
+    tape.recurs = True
     if tape.bars == 1:
         return list(step())
     outer, bars = tape.steps, tape.bars

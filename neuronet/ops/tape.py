@@ -47,6 +47,7 @@ class Tape:
         self.gradients: dict[Storage, Gradient] = {}
         self.before_activation: dict[Storage, Tensor] = {}  # gradients at the inputs of activations, by output
         self.modified: dict[Storage, list[Tensor]] = {}
+        self.recurs = False  # whether it has a scan
         self.after_bar: Record | None = None  # inside a scan, the writes of state that end a bar
         # Of each layer's latest call. What a fused operation skipped is a function that records it.
         self.outputs: dict[object, Tensor | Callable[[], Tensor]] = {}

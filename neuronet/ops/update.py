@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from neuronet.device.table import UPDATE, Function, Operand
-from neuronet.device.tensor import Tensor
+from neuronet.device.tensor import Doubles, Tensor
 from neuronet.ops.gradients import gradient_of
 from neuronet.ops.memory import assign, constant, emit_map
 from neuronet.ops.tape import current, emit
@@ -24,9 +24,10 @@ _LIBRARY_ADAM: dict[Kind, dict[str, float]] = {
 }
 
 
-def rates(rate: float, update: int) -> tuple[float, float]:
-    """The plain rate and Adam's, at a net's `update`-th update."""
-    return rate, rate * math.sqrt(1 - _B2**update) / (1 - _B1**update)
+def rates(plain: Doubles, first: int) -> Doubles:
+    """[updates, 2]: the plain rate and Adam's, from a net's `first` update on, counted from 1."""
+    numbers = np.arange(first, first + len(plain))
+    return np.array([plain, plain * np.sqrt(1 - _B2**numbers) / (1 - _B1**numbers)]).T
 
 
 def update(parameter: Parameter) -> None:
@@ -37,7 +38,7 @@ def update(parameter: Parameter) -> None:
         return
     if (gradient := gradient_of(parameter.tensor)) is None:
         return
-    del tape.gradients[parameter.tensor.storage]  # a parameter that two owners share takes one step
+    factors = tape.gradients.pop(parameter.tensor.storage).factors  # a parameter that two owners share takes one step
     is_adam = len(parameter.moments) == 2
     options: dict[str, float] = {
         "corrected": is_adam,
@@ -52,7 +53,9 @@ def update(parameter: Parameter) -> None:
     elif parameter.loud:
         span, size = parameter.loud
         options |= {"slow_start": span.start, "slow_end": span.stop, "pace": 1 / size}
-    _step(parameter, gradient, tape.scope.control[2:], tape.scope.fault, number=parameter.number, **options)
+    # The step can multiply a single sample's factors itself, and their product is then never stored.
+    given = factors if factors and factors[1].in_vectors(tape.variant.width) else gradient
+    _step(parameter, given, tape.scope.control[2:], tape.scope.fault, number=parameter.number, **options)
 
 
 def follow(own: Variable, other: Variable, tau: float) -> None:
@@ -66,9 +69,16 @@ def follow(own: Variable, other: Variable, tau: float) -> None:
         emit_map(Function.LINEAR, own.tensor, other.tensor, own.tensor, p=tau, q=1 - tau)
 
 
-def _step(parameter: Parameter, gradient: Tensor, rates: Tensor, fault: Tensor | None, **options: float) -> None:
-    tensors = zip(
-        ("weight", "gradient", "first", "second"), (parameter.tensor, gradient, *parameter.moments), strict=False
-    )
-    operands = {name: Operand.of(tensor.whole(), "c") for name, tensor in tensors}
-    emit(UPDATE, (1, 1, 1, gradient.size), {**operands, "rates": rates, "fault": fault}, **options)
+def _step(
+    parameter: Parameter,
+    gradient: Tensor | tuple[Tensor, Tensor],
+    rates: Tensor,
+    fault: Tensor | None,
+    **options: float,
+) -> None:
+    factor, row = (None, gradient.whole()) if isinstance(gradient, Tensor) else gradient
+    shape = parameter.tensor.size // row.size, row.size
+    arrays = zip(("weight", "first", "second"), (parameter.tensor, *parameter.moments), strict=False)
+    operands = {name: Operand.of(Tensor(x.storage, shape, (row.size, 1)), "rc") for name, x in arrays}
+    given = {"gradient": Operand.of(row, "c"), "factor": factor and Operand.of(factor, "r")}
+    emit(UPDATE, (1, 1, *shape), {**operands, **given, "rates": rates, "fault": fault}, **options)

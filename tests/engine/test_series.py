@@ -103,8 +103,7 @@ def test_fit_is_a_loop_of_backprop(each_ctx, dialect, streams):
         stepped.feedForward(xs[step::6])
         errors.append(stepped.backProp(targets[step::6]))
     assert error == pytest.approx(np.mean(errors))
-    for path, array in stepped.arrays().items():
-        np.testing.assert_array_equal(fitted.arrays()[path], array, err_msg=path)
+    np.testing.assert_equal(fitted.arrays(), stepped.arrays())
 
 
 def test_streams_cover_the_series_evenly():
