@@ -2,6 +2,7 @@
 
 #define LEAST_SQUARE 1e-12f
 #define ANCHORS 32  // a row of streams has room for a multiple of these, and anything may stand past its end
+#define PIECE 16  // values of an embedding whose gradient is collected together
 
 // The rows of the choices in a view. A partner is its stream plus 1, and all are 0 where an anchor lacks either one.
 // PULL and PUSH are the hinge's slopes by the two distances, divided by those distances.
@@ -37,12 +38,13 @@ BODY(hardest, Hardest) {
                     squares[i] += d * d;
                 }
             }
+            const Parts flag = {VEC(valid + first)}, label = {VEC(labels + first)}, number = {VEC(numbers + first)};
             EACH_PART(streams - first) {
                 const vec square = at_least(squares[i], LEAST_SQUARE);
-                const ivec pairs = is_valid & ((vec)(valid[first + i]) > 0.0f) & (square < INFINITY) &
-                                   (magnitude(numbers[first + i] - own_number) > gap);
-                keep_best(best, partners, pairs & (own_label == labels[first + i]), square, first + i);
-                keep_best(best + 1, partners + 1, pairs & (own_label != labels[first + i]), -square, first + i);
+                const ivec pairs = is_valid & ((vec)(flag.part[i]) > 0.0f) & (square < INFINITY) &
+                                   (magnitude(number.part[i] - own_number) > gap);
+                keep_best(best, partners, pairs & (own_label == label.part[i]), square, first + i);
+                keep_best(best + 1, partners + 1, pairs & (own_label != label.part[i]), -square, first + i);
             }
         }
 #if LANES > 1
@@ -70,42 +72,55 @@ BODY(hardest, Hardest) {
     }
 }
 
-// Stream g collects from the anchors that chose it in view r, so it is the one writer of its gradient.
+#define EACH_VECTOR UNROLL for (int v = 0; v < PIECE / VECTOR; v++)
+
+// Adds the weighted difference of two streams' pieces, of whose embeddings `count` values are left.
+INLINE void add_difference(vec *sums, const float weight, const vec *own, const global float *other, const int count) {
+    vec theirs[PIECE / VECTOR];
+    EACH_VECTOR theirs[v] = load(other + v * VECTOR, 1, count - v * VECTOR);
+    EACH_VECTOR sums[v] += weight * (own[v] - theirs[v]);
+}
+
+// Stream r collects from the anchors that chose it in view g, so it is the one writer of its gradient.
+// An item is the c-th piece of its embedding.
 BODY(triplet_gradient, TripletGradient) {
     const int streams = op->streams, pitch = op->choices.k;
     TEAM
-    FOR_SLICED(box, VECTOR) {
-        const global float *choices = OF_SAMPLE(op->choices) + r * op->choices.r, *dy = OF_SAMPLE(op->dy);
-        const global float *f = OF_SAMPLE(op->f) + r * op->f.r + c;
+    FOR_SLICED(box, 1) {
+        const global float *choices = OF_SAMPLE(op->choices) + g * op->choices.g, *dy = OF_SAMPLE(op->dy);
+        const global float *f = OF_SAMPLE(op->f) + g * op->f.g + c * PIECE;
+        const int count = op->size - c * PIECE, f_pitch = op->f.r, dy_pitch = op->dy.r;
+        const float self = r + 1;
 #define CHOICE(row, anchor) choices[(row) * pitch + (anchor)]
-#define EMBEDDING(stream) load(f + (stream) * op->f.g, 1, box.c1 - c)
-        const vec own = EMBEDDING(g);
-        const float self = g + 1;
-        vec sums[2] = {(vec)(0.0f), (vec)(0.0f)};  // the gradient, and the number of anchors
-        if (team.slice == 0 && CHOICE(POSITIVE, g) > 0.0f)
-            sums[0] = dy[g * op->dy.g] * (CHOICE(PULL, g) * (own - EMBEDDING((int)CHOICE(POSITIVE, g) - 1)) +
-                                          CHOICE(PUSH, g) * (own - EMBEDDING((int)CHOICE(NEGATIVE, g) - 1)));
+        vec own[PIECE / VECTOR], sums[PIECE / VECTOR + 1], *anchors = sums + PIECE / VECTOR;
+        EACH_VECTOR own[v] = load(f + r * f_pitch + v * VECTOR, 1, count - v * VECTOR), sums[v] = 0.0f;
+        *anchors = 0.0f;
+        SLICED(row, 2, 1) {  // as an anchor itself
+            const int partner = CHOICE(POSITIVE + row, r);
+            const float weight = CHOICE(PULL + row, r) * dy[r * dy_pitch];
+            if (partner) add_difference(sums, weight, own, f + (partner - 1) * f_pitch, count);
+        }
         SLICED(first, streams, ANCHORS) {
             uint choosers = 0;
             UNROLL for (int i = 0; i < ANCHORS; i += VECTOR) {
                 const vec positive = VEC(&CHOICE(POSITIVE, first + i)), negative = VEC(&CHOICE(NEGATIVE, first + i));
                 const ivec is_anchor = (positive > 0.0f) & (counting(i) < (float)(streams - first));
                 choosers |= bits_of(is_anchor & ((positive == self) | (negative == self))) << i;
-                sums[1] += is_anchor ? (vec)(1.0f) : (vec)(0.0f);
+                *anchors += is_anchor ? (vec)(1.0f) : (vec)(0.0f);
             }
             FOR_BITS(anchor, first, choosers) {
                 const float pull = CHOICE(PULL, anchor), push = CHOICE(PUSH, anchor);
-                const float weight = (CHOICE(POSITIVE, anchor) == self ? pull : push) * dy[anchor * op->dy.g];
-                sums[0] += weight * (own - EMBEDDING(anchor));
+                const float weight = (CHOICE(POSITIVE, anchor) == self ? pull : push) * dy[anchor * dy_pitch];
+                add_difference(sums, weight, own, f + anchor * f_pitch, count);
             }
         }
 #undef CHOICE
-#undef EMBEDDING
-        combine_slices(sums, 2, false);
-        const float anchors = sum_of(sums[1]), share = anchors > 0.0f ? streams / (op->views * anchors) : 0.0f;
-        if (LEADS) {
-            const vec before = op->accumulate ? LOAD(DATA(op->out), op->out) : (vec)(0.0f);
-            STORE(DATA(op->out), op->out, before + share * sums[0]);
+        combine_slices(sums, PIECE / VECTOR + 1, false);
+        const float share = sum_of(*anchors) > 0.0f ? streams / (op->views * sum_of(*anchors)) : 0.0f;
+        global float *out = OF_SAMPLE(op->out) + g * op->out.g + r * op->out.r + c * PIECE;
+        if (LEADS) EACH_VECTOR {
+            const vec before = op->accumulate ? load(out + v * VECTOR, 1, count - v * VECTOR) : (vec)(0.0f);
+            store(out + v * VECTOR, 1, count - v * VECTOR, before + share * sums[v]);
         }
     }
 }

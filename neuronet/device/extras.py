@@ -14,7 +14,7 @@ SEQUENCE = _loss("sequence", ints="size passes", floats="decay")
 CROSS_ENTROPY = _loss("cross_entropy", ints="classes views", floats="smoothing")
 HMC = _loss("hmc", writes="value downhill canvas", ints="cells scales room", floats="counts smoothness")
 HARDEST = _extra("hardest", reads="f evidence", writes="choices", ints="streams size", floats="gap margin")
-TRIPLET_GRADIENT = _extra("triplet_gradient", reads="f choices dy", writes="out", ints="streams views accumulate")
+TRIPLET_GRADIENT = _extra("triplet_gradient", reads="f choices dy", writes="out", ints="streams views size accumulate")
 
 WARP = _extra("warp", reads="features flow lags", writes="out", ints="cells", floats="unit")
 WARP_TO_FEATURES = _extra("warp_to_features", reads="dy flow lags", writes="out", ints="cells", floats="unit")

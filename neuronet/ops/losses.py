@@ -16,7 +16,7 @@ from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by
 from neuronet.ops.memory import assign, constant
 from neuronet.ops.tape import current, emit, fresh
 
-_ANCHORS = 32  # that the triplet loss's gradient looks through at once, as in kernels/triplet.cl
+_ANCHORS, _PIECE = 32, 16  # as in kernels/triplet.cl
 _MOST_SLICES = 64  # more would take longer to combine than they save
 
 
@@ -85,14 +85,15 @@ def triplet(embeddings: Tensor, second: Tensor, at: int, gap: int, margin: float
         if f.storage.constant:
             return
         out, accumulate = gradient_target(f)
-        given = {name: _across(x, "rc", "g") for name, x in {"f": f, "dy": g, "out": out}.items()}
+        given = {name: _across(x, "gc", "r") for name, x in {"f": f, "dy": g, "out": out}.items()}
         emit_extra(
             extras.TRIPLET_GRADIENT,
-            (bars, streams, views, size),
-            Effort(streams + 128, min(-(-streams // _ANCHORS), 4), vectors=True, inner=False),
-            given | {"choices": strided(choices, "srkc")},
+            (bars, views, streams, -(-size // _PIECE)),
+            Effort(_PIECE * (streams + 128), min(-(-streams // _ANCHORS), 8), inner=False),
+            given | {"choices": strided(choices, "sgkc")},
             streams=streams,
             views=views,
+            size=size,
             accumulate=accumulate,
         )
 
