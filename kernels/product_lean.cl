@@ -75,26 +75,33 @@ INLINE void hand_on(const int rider, const float total, const Spot *spot, float 
     }
 }
 
-// The warp's slice of its square: rows `line` and `line + 8`, and columns from 2 * `own` on in each half.
-INLINE void sum_square(float4 *sum, const global float **a, const global float **b, const int a_step, const int b_step,
-                       int k, const int depth, const int slices) {
-    ROLLED for (; (k & -4) < depth; k += slices * STEP) {
-        float x[4][2], w[4][2], d[2][4];
-        FOUR(n) BOTH(i) {
-            const bool exists = k + 4 * n < depth;
-            x[n][i] = exists ? a[i][n * a_step] : 0.0f, w[n][i] = exists ? b[i][n * b_step] : 0.0f;
-        }
-        BOTH(i) a[i] += 4 * slices * a_step, b[i] += 4 * slices * b_step;
-        BOTH(j) FOUR(n) d[j][n] = 0.0f;
-        BOTH(h) {
-            Split left[4], right[2][2];
-            FOUR(n) left[n] = split(x[2 * h + n / 2][n % 2]), right[n % 2][n / 2] = split(w[2 * h + n / 2][n % 2]);
-            BOTH(j) MMA(d[j], left, low, right[j], high);
-            BOTH(j) MMA(d[j], left, high, right[j], low);
-            BOTH(j) MMA(d[j], left, high, right[j], high);
-        }
-        BOTH(j) sum[j] += (float4)(d[j][0], d[j][1], d[j][2], d[j][3]);
+// A lane's terms of one step of the sum, [term][line], and where it finds the next.
+typedef struct { float x[4][2], w[4][2]; } Step;
+typedef struct { const global float *a[2], *b[2]; int a_step, b_step, k; } Cursor;
+
+INLINE void read_step(Step *step, Cursor *at, const int depth, const int slices) {
+    FOUR(n) BOTH(i) {
+        const bool exists = at->k + 4 * n < depth;
+        step->x[n][i] = exists ? at->a[i][n * at->a_step] : 0.0f;
+        step->w[n][i] = exists ? at->b[i][n * at->b_step] : 0.0f;
     }
+    BOTH(i) at->a[i] += 4 * slices * at->a_step, at->b[i] += 4 * slices * at->b_step;
+    at->k += slices * STEP;
+}
+
+// The sum has rows `line` and `line + 8`, and two columns in each half of the square.
+INLINE void multiply_step(float4 *sum, const Step *step) {
+    float d[2][4];
+    BOTH(j) FOUR(n) d[j][n] = 0.0f;
+    BOTH(h) {
+        Split left[4], right[2][2];
+        FOUR(n) left[n] = split(step->x[2 * h + n / 2][n % 2]);
+        FOUR(n) right[n % 2][n / 2] = split(step->w[2 * h + n / 2][n % 2]);
+        BOTH(j) MMA(d[j], left, low, right[j], high);
+        BOTH(j) MMA(d[j], left, high, right[j], low);
+        BOTH(j) MMA(d[j], left, high, right[j], high);
+    }
+    BOTH(j) sum[j] += (float4)(d[j][0], d[j][1], d[j][2], d[j][3]);
 }
 
 INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) {
@@ -102,12 +109,12 @@ INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) 
     local float *parts = (local float *)at.scratch;
     TEAM
     FOR_CREWS(box, SIDE, SIDE, BLOCK) {
-        const int k = team.slice * STEP + own, a_step = 4 * op->a.k, b_step = 4 * op->b.k;
+        const int k = team.slice * STEP + own, terms = inside ? depth : 0;
         const uint values = 8 * min(team.together, BLOCK * (op->header.items - done));
-        const global float *a[2], *b[2];
+        Cursor next = {{0}, {0}, 4 * op->a.k, 4 * op->b.k, k};
         BOTH(i) {
-            a[i] = DATA(op->a) + (g * op->a.g + min(r + line + 8 * i, box.r1 - 1) * op->a.r + k * op->a.k);
-            b[i] = DATA(op->b) + (g * op->b.g + min(c + line + 8 * i, box.c1 - 1) * op->b.c + k * op->b.k);
+            next.a[i] = DATA(op->a) + (g * op->a.g + min(r + line + 8 * i, box.r1 - 1) * op->a.r + k * op->a.k);
+            next.b[i] = DATA(op->b) + (g * op->b.g + min(c + line + 8 * i, box.c1 - 1) * op->b.c + k * op->b.k);
         }
         // Weights, biases and a neuron's values may have left the cache. The lane's first value comes last.
         Spot spot = {{0}, 0, 0, 0};
@@ -118,16 +125,23 @@ INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) 
         if (done == 0) {
             ROLLED for (int ahead = 0; k + 4 * ahead < depth; ahead += 4 * team.slices)
                 FOUR(n) BOTH(i) if (k + 4 * (ahead + n) < depth) {
-                    PREFETCH(a[i] + (ahead + n) * a_step);
-                    PREFETCH(b[i] + (ahead + n) * b_step);
+                    PREFETCH(next.a[i] + (ahead + n) * next.a_step);
+                    PREFETCH(next.b[i] + (ahead + n) * next.b_step);
                 }
-            asm volatile("" : "+l"(a[0]), "+l"(a[1]), "+l"(b[0]), "+l"(b[1]), "+l"(spot.out));
+            asm volatile("" : "+l"(next.a[0]), "+l"(next.a[1]), "+l"(next.b[0]), "+l"(next.b[1]), "+l"(spot.out));
             await(at);
         } else SYNC_LOCAL();
+        Step step;
         float read[RIDER_READS];
+        read_step(&step, &next, terms, team.slices);
         read_spot(read, &spot);
         float4 sum[2] = {(float4)(0.0f), (float4)(0.0f)};
-        if (inside) sum_square(sum, a, b, a_step, b_step, k, depth, team.slices);
+        ROLLED while (next.k - own < terms) {
+            const Step last = step;
+            read_step(&step, &next, terms, team.slices);
+            multiply_step(sum, &last);
+        }
+        if (inside) multiply_step(sum, &step);
         // Each warp leaves its square row by row, and then a lane takes one value of each.
         local float2 *square = (local float2 *)(parts + (at.lane & -BLOCK) * 8) + (line * SIDE / 2 + own);
         BOTH(j) square[4 * j] = sum[j].lo, square[4 * j + 4 * SIDE] = sum[j].hi;

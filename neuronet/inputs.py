@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError
-from neuronet.threads import in_parts
+from neuronet.moving import in_parts
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:

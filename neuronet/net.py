@@ -266,7 +266,8 @@ class Net:
         order = series.stream_order(values.shape[:-1], whole_number("streams", streams, 1))
         epochs, (steps, streams) = whole_number("epochs", epochs, 1), order.shape
         ends = [series.rate_ends(model.training.rate_for(streams) if rate is None else rate) for model in models]
-        data = (_rows(values), None if others is None else _rows(others), _rows(wanted))
+        given = values, others, None if targets is None else wanted
+        data = [None if each is None else each.reshape(-1, each.shape[-1]) for each in given]
         self._bar = last._bar = None
         result = []
         for epoch in range(epochs):
@@ -413,7 +414,3 @@ def _read(source: Any, layer: int) -> tuple[Any, Link | None]:
     values = source.GetLayerOutput(layer)
     assert source._bar
     return values, Link(source._bar.received, source._index(layer), source.sizes[layer])
-
-
-def _rows(values: Floats) -> Floats:
-    return values.reshape(-1, values.shape[-1])

@@ -15,12 +15,12 @@ from neuronet.device.tensor import Axes, Doubles, Floats, Storage, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers import Layer
 from neuronet.model import Model
+from neuronet.moving import copy_rows
 from neuronet.ops.elementwise import copied, finite_part, reshape
 from neuronet.ops.gradients import add_gradient, gradient_of, through_activation
 from neuronet.ops.memory import assign
 from neuronet.ops.tape import Record, Scope, Tape, current, fresh, is_shared, reverse
 from neuronet.ops.update import follow, rates
-from neuronet.threads import in_parts
 
 _STAGED_WORDS = 2**20  # sent and fetched at once
 _SHARED_WORDS = 2**15  # from here on, a GPU's copy engine is faster than its kernels
@@ -274,14 +274,11 @@ class Forward(Pass):
         self._fetch(1)
         return y
 
-    def filled(self, records: Floats, x: Floats, second: Floats | None) -> Floats:
-        """With the steps that x [steps, samples, size] makes."""
-        for tensor, values in ((self.x, x), (self.second, second)):
+    def filled(self, records: Floats, *inputs: Floats | None) -> Floats:
+        """With x, the second input and the target, each [steps, samples, size], as far as they are given."""
+        for tensor, values in zip((self.x, self.second, self.target), inputs, strict=False):
             if tensor and values is not None:
-                field = self.field(records, tensor)
-                in_parts(
-                    np.copyto, *((field[0], values.reshape(field.shape)[0]) if len(field) == 1 else (field, values))
-                )
+                copy_rows(self.field(records, tensor), values)
         return records
 
     def stamped(self, records: Floats) -> Floats:

@@ -127,7 +127,7 @@ def rate_ends(rate: float | Sequence[float]) -> tuple[float, float]:
 def learn(
     passes: Passes,
     models: tuple[Model, ...],
-    data: tuple[Floats, Floats | None, Floats],
+    data: Sequence[Floats | None],
     order: NDArray[np.intp],
     rates: Sequence[NDArray[np.float64]],
     progress: Progress | None,
@@ -136,28 +136,26 @@ def learn(
 
     `data` is the inputs, second inputs and targets, each [samples, size]. `rates` has a rate for each model and update.
     """
-    (xs, second, targets), errors = data, np.empty(len(order))
+    errors, streams = np.empty(len(order)), order.shape[1]
+    is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
 
     def gathered(forward: Forward, done: int) -> tuple[Forward, slice, Floats]:
-        assert forward.target
         part = slice(done, min(done + min(forward.pace, forward.most_steps), len(order)))
-        records = forward.records(part.stop - done)
-        forward.filled(records, xs[order[part]], None if second is None else second[order[part]])
-        forward.field(records, forward.target)[...] = targets[order[part]]
-        return forward, part, records
+        rows = slice(part.start * streams, part.stop * streams) if is_in_order else order[part]
+        inputs = (None if values is None else values[rows] for values in data)
+        return forward, part, forward.filled(forward.records(part.stop - done), *inputs)
 
     done, ahead = 0, None
     while done < len(order):
-        forward, started = passes.get(models, 1, order.shape[1], learns=True), time.perf_counter()
+        forward, started = passes.get(models, 1, streams, learns=True), time.perf_counter()
         assert forward.target
         _, part, records = ahead if ahead and ahead[0] is forward else gathered(forward, done)
         for trace, rate in zip(forward.traces, rates, strict=True):
             forward.set_rates(records, trace.model, trace.scope, rate[part])
         forward.replay(forward.stamped(records))
         done, steps = part.stop, len(records)
-        ahead = (
-            gathered(forward, done) if done < len(order) and not forward.on_host else None
-        )  # while the device is busy
+        is_busy = done < len(order) and not forward.on_host  # the device, while the host could go on
+        ahead = gathered(forward, done) if is_busy else None
         wanted = forward.field(records, forward.target)
         errors[part] = models[-1].layers[-1].errors(forward.results(steps), wanted).mean(1)
         divergence.check(forward, bool(np.isfinite(errors[part]).all()))

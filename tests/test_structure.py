@@ -13,7 +13,7 @@ ORDER = """
 __main__ cli __init__ trading porting checking net
 latest persistence summary series divergence passes model building
 layers ops
-market formats presets inputs threads
+market formats presets inputs moving
 device
 settings arguments library description type_codes text files errors
 """.split()  # noqa: SIM905

@@ -16,7 +16,7 @@ _NEURONS = (table.NEURON, table.NEURON_GRADIENT)
 _DOTS = {table.CORRELATE: "width", table.RELATE: "depth"}  # and the option that has their length
 _MOST_SLICES = 64
 _THRIFT = 4  # the weight of the share of the device that a product keeps from others, against its own time
-_SPREAD = 4  # a task has a cost of its own, so a light operation leaves all but one group in so many to others
+_SPREAD = 4  # a task has a cost of its own, so a map leaves all but one group in so many to others
 
 
 def cut(op: Op, variant: Variant) -> Cut:
@@ -38,7 +38,8 @@ def cut(op: Op, variant: Variant) -> Cut:
         slices = _power_of_two(2 * loop - 1)
         return Cut(_filled(items, lanes // slices, item), item, slices, inner=True)
     slices = _power_of_two(min(wanted, loop // (1 if op.operation in _DOTS else 2), _MOST_SLICES))
-    passes = max(1, min(8, prod(items) * slices * _SPREAD // (lanes * variant.groups)))
+    spread = _SPREAD if op.operation is table.MAP else 1
+    passes = max(1, min(8, prod(items) * slices * spread // (lanes * variant.groups)))
     if op.operation is table.UPDATE:  # nothing waits for it, so fewer tasks matter more than shorter ones
         passes = 8 if variant.one_sample else 4
     return Cut(_filled(items, passes * lanes // slices, item), item, slices, inner)

@@ -9,10 +9,13 @@ import numpy as np
 import pyopencl as cl
 
 from neuronet.device.context import Buffer
+from neuronet.device.drivers import Launch
 from neuronet.device.plan import Call, Plan
 from neuronet.device.tensor import Floats, Storage
 
-_TRACKS = 6
+_TRACKS = 6  # enough to hide the recurrences
+_TRACK_WORDS = 2**28  # that all of them may take without any
+_SHARE = 0.5  # of a GPU's groups for a launch, so that those of other blocks fill its waits
 
 
 @dataclass
@@ -31,8 +34,8 @@ class Pipeline:
         self._plan, self._result = plan, result
         self._tracks = [self._track(plan.queue, {}, plan.calls)]
         self._follows = _follows(plan.calls)
-        # Two tracks hide the transfers. More hide the recurrences.
-        self._depth = 1 if not plan.context.overlaps_blocks else _TRACKS if plan.has_scans else 2
+        affordable = _TRACKS if plan.has_scans else max(2, _TRACK_WORDS // max(plan.arenas[0].size, 1))
+        self._depth = min(affordable, _TRACKS) if plan.context.overlaps_blocks else 1
 
     def run(self, fill: Callable[[int, Floats], object], count: int) -> Iterator[Floats]:
         """The result's storage for each of `count` blocks, until the next is asked for.
@@ -55,11 +58,11 @@ class Pipeline:
                     memory, sent = track.twins.get(feed, feed).memory, None
                     if track.inputs is not feed.host:
                         sent = cl.enqueue_copy(track.queue, memory, track.inputs, is_blocking=False)
+                    calls = track.calls if depth == 1 else map(self._narrowed, track.calls)
+                    waits = [None if last is None or not events else [events[last]] for last in self._follows]
                     events = [
-                        self._plan.launch(
-                            track.queue, call, after=None if not events or last is None else [events[last]]
-                        )
-                        for call, last in zip(track.calls, self._follows, strict=True)
+                        self._plan.launch(track.queue, call, after=after)
+                        for call, after in zip(calls, waits, strict=True)
                     ]
                     track.queue.flush()
                     under_way.append((track, sent))
@@ -69,6 +72,13 @@ class Pipeline:
             with context.reporting("finish its work"):
                 for track in self._tracks:
                     track.queue.finish()
+
+    def _narrowed(self, call: Call) -> Call:
+        """Work-groups take a queue's tasks as they come, so any number of them gets through."""
+        variant = self._plan.variant
+        if not (variant.waits_on_gpu and isinstance(call.launch, Launch)) or call.launch.baked:
+            return call
+        return call._replace(items=(min(call.items[0], max(1, int(_SHARE * variant.groups)) * variant.lanes), 1, 1))
 
     def _add_track(self) -> None:
         plan, context = self._plan, self._plan.context

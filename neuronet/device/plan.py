@@ -16,7 +16,6 @@ from neuronet.device.encoding import Tables
 from neuronet.device.table import MOST_BARS, SLOTS, Foreign, Step
 from neuronet.device.tensor import Floats, Storage, Tensor
 
-_SHARE_BESIDE_SCANS = 0.5  # of a GPU's groups, so that the scans of other blocks find room
 _SLACK = 3  # levels for which a GPU's queue leaves freed memory alone
 _CPU_SHARE = 2**19  # multiplications, or their like, between two waits from which a CPU uses all its cores
 
@@ -53,7 +52,7 @@ class Plan:
         self.context, self.bars, driver = context, bars, context.driver
         # The plain driver keeps to the general bodies, so that it checks the others.
         extras = extras or table.has_extras(steps)
-        variant = self._variant = context.variant.for_samples(2 if driver == "plain" else bars * streams, extras)
+        variant = self.variant = context.variant.for_samples(2 if driver == "plain" else bars * streams, extras)
         self._lean = context.variant.for_samples(1)
         self.records = records or (Arena(context, (), steps=1), Arena(context, (), steps=1))
         results, given = set(results), [*self.records, *given]
@@ -137,7 +136,7 @@ class Plan:
 
     def bind(self, twins: Mapping[Buffer, Buffer]) -> list[Call]:
         """The calls of one step, with the `twins` in place of some buffers."""
-        context, variant = self.context, self._variant
+        context, variant = self.context, self.variant
         pitches = {twins.get(arena.buffers[0], arena.buffers[0]): arena.size for arena in self.records}
         self._counters.append(context.allocate(self._counter_words))
         first = [
@@ -178,10 +177,10 @@ class Plan:
         return calls
 
     def _groups(self, launch: Launch) -> int:
-        variant = self._lean if launch.baked else self._variant
+        variant = self._lean if launch.baked else self.variant
         if variant.fence is None:
             return launch.tasks
         if not variant.is_cpu:
-            return min(launch.tasks, int(variant.groups * (_SHARE_BESIDE_SCANS if self.has_scans else 1)))
+            return min(launch.tasks, variant.groups)
         # PoCL deals groups out in runs, so it takes more of them than cores to give every core one.
         return 1 if launch.work < _CPU_SHARE * launch.depth or launch.tasks == 1 else 4 * variant.units

@@ -11,7 +11,7 @@ from neuronet.device.table import Foreign, Op, Scan, Step
 from neuronet.device.tensor import Storage, Tensor
 from neuronet.device.variant import Variant
 
-_DELAY = 2.0  # microseconds by which a longer chain may hold up what is as urgent
+_DELAY = 1.0  # microseconds by which a longer chain may hold up what is as urgent
 
 
 @dataclass(eq=False)

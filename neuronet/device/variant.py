@@ -7,7 +7,8 @@ MOST_LANES = 256
 LEAST_LANES = 64  # below this, a GPU runs the CPU's bodies
 GPU_VECTOR = 4
 MOST_REGISTERS = 128  # so that two groups of the most lanes fit a multiprocessor
-BUSY_LANES = 128  # with many samples, more and smaller groups fill one another's waits
+# With many samples, smaller groups fill one another's waits. Three fit, with registers enough not to spill.
+BUSY_LANES, BUSY_REGISTERS = 128, 168
 BLOCK = 32  # the side of the square of a product that as many lanes of a GPU sum together
 STEP = 16  # terms of a block's sum that tensor cores load at once
 WARP_LINES = 16  # of attention
@@ -71,7 +72,8 @@ class Variant:
         Nets with extra operations have just one program, for any number of samples.
         """
         if samples > 1 or extras:
-            return replace(self, lanes=min(self.lanes, BUSY_LANES), extras=extras)
+            registers = self.registers and BUSY_REGISTERS
+            return replace(self, lanes=min(self.lanes, BUSY_LANES), registers=registers, extras=extras)
         return replace(self, vector=self.vector if self.is_cpu else 1, one_sample=True)
 
     def portable(self) -> "Variant":

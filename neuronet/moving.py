@@ -1,0 +1,39 @@
+"""Moves users' arrays on the host as fast as a GPU takes them, which is faster than one core can."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuronet.device.tensor import Floats
+
+_PART_BYTES = 2**20  # that are worth a thread's time
+_THREADS = min(os.cpu_count() or 1, 8)
+
+Result = TypeVar("Result")
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads."""
+    return ThreadPoolExecutor(_THREADS)
+
+
+def in_parts(function: Callable[..., Result], *arrays: NDArray[Any]) -> list[Result]:
+    """Calls it on parts of the arrays, which are cut along their first dimension."""
+    parts = min(arrays[0].nbytes // _PART_BYTES, len(arrays[0]), _THREADS)
+    if parts < 2:
+        return [function(*arrays)]
+    cuts = [slice(len(arrays[0]) * part // parts, len(arrays[0]) * (part + 1) // parts) for part in range(parts)]
+    return list(_pool(os.getpid()).map(lambda cut: function(*(array[cut] for array in arrays)), cuts))
+
+
+def copy_rows(target: Floats, source: Floats) -> None:
+    """Of [steps, samples, size]. NumPy is slow on short rows unless it takes each as one value."""
+    source, row = source.reshape(target.shape), np.dtype((np.void, 4 * target.shape[-1]))
+    pair = (target.view(row)[..., 0], source.view(row)[..., 0]) if source.strides[-1] == 4 else (target, source)
+    in_parts(np.copyto, *(each[0] if len(target) == 1 else each for each in pair))
