@@ -28,6 +28,12 @@ BODY(hardest, Hardest) {
         // The farthest of the class, and the nearest of another, whose score is minus its square.
         vec best[2] = {(vec)(0.0f), (vec)(-INFINITY)}, partners[2] = {(vec)(0.0f), (vec)(0.0f)};
         SLICED(first, streams, VECTOR) {
+#if NVIDIA
+            // Registers hold the loads of only a few rows, and each batch of them would wait for the far cache.
+            for (int k = 0; k < min(size, 32); k++)
+                asm volatile("prefetch.global.L1 [%0]; prefetch.global.L1 [%1];"
+                             ::"l"(f + k * pitch + first), "l"(f + k * pitch + c));
+#endif
             vec squares[VECTOR];
             UNROLL for (int i = 0; i < VECTOR; i++) squares[i] = 0.0f;
             UNROLL_ON_GPU for (int k = 0; k < size; k++) {
