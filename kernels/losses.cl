@@ -21,6 +21,13 @@ BODY(over_valid, OverValid) {
 #undef STREAMS
 }
 
+// Of a loss whose own gradient is not -1. A map would take several times as long, on a CPU mostly to wake its cores.
+BODY(loss_gradient, LossGradient) {
+    const global float *downhill = DATA(op->downhill), *dy = DATA(op->dy);
+    global float *out = DATA(op->out);
+    FOR_BOX(VECTOR) STORE(out, op->out, -dy[s * op->dy.s] * LOAD(downhill, op->downhill));
+}
+
 // ln x for normal x > 0, as n ln 2 + 2 atanh((m - 1) / (m + 1)) with m between the roots of 1/2 and 2.
 INLINE vec logarithm(const vec x) {
     const ivec n = (as_ivec(x) - 0x3f3504f3) >> 23;

@@ -36,7 +36,10 @@ BODY(hardest, Hardest) {
 #endif
             vec squares[VECTOR];
             UNROLL for (int i = 0; i < VECTOR; i++) squares[i] = 0.0f;
-            UNROLL_ON_GPU for (int k = 0; k < size; k++) {
+#if LANES > 1
+#pragma unroll 8
+#endif
+            for (int k = 0; k < size; k++) {
                 const global float *row = f + k * pitch;
                 const Parts others = {VEC(row + first)};
                 UNROLL for (int i = 0; i < VECTOR; i++) {

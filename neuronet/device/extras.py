@@ -13,6 +13,7 @@ PHOTOMETRIC = _loss("photometric", ints="cells scales", floats="smoothness")
 SEQUENCE = _loss("sequence", ints="size passes", floats="decay")
 CROSS_ENTROPY = _loss("cross_entropy", ints="classes views", floats="smoothing")
 HMC = _loss("hmc", writes="value downhill canvas", ints="cells scales room", floats="counts smoothness")
+LOSS_GRADIENT = _extra("loss_gradient", reads="downhill dy", writes="out")
 HARDEST = _extra("hardest", reads="f evidence", writes="choices", ints="streams size", floats="gap margin")
 TRIPLET_GRADIENT = _extra("triplet_gradient", reads="f choices dy", writes="out", ints="streams views size accumulate")
 

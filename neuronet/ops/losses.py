@@ -3,17 +3,14 @@
 Each reads its evidence from `second[at:]`, which takes no gradient and starts with 1 for a valid sample or else 0.
 """
 
-import numpy as np
-
 from neuronet.description import Activation
 from neuronet.device import extras
 from neuronet.device.table import MAP, Effort, Function, Operand, Size
 from neuronet.device.tensor import Axes, Storage, Tensor, round_up
 from neuronet.device.variant import GPU_VECTOR
-from neuronet.ops.elementwise import add_mapped_gradient, reshape
 from neuronet.ops.extras import emit_extra, flat, in_rows, strided
 from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by
-from neuronet.ops.memory import assign, constant
+from neuronet.ops.memory import assign
 from neuronet.ops.tape import current, emit, fresh
 
 _ANCHORS, _PIECE = 32, 16  # as in kernels/triplet.cl
@@ -153,11 +150,11 @@ def _operands(x: Tensor, second: Tensor, at: int, values: int = 1) -> dict[str, 
 
 def _with_slopes(value: Tensor, operands: dict[str, Tensor]) -> Tensor:
     def backward(g: Tensor) -> None:
-        x, downhill = operands["x"], operands["downhill"]
-        if isinstance(g.storage, _MinusOne):
-            add_gradient(x, downhill)
-        else:
-            lone = (1,) * len(x.shape)
-            add_mapped_gradient(x, Function.SCALED_DIFFERENCE, reshape(g, lone), constant(np.zeros(lone)), downhill)
+        x, share = operands["x"], operands["downhill"]
+        if not isinstance(g.storage, _MinusOne):
+            downhill, share = share, fresh(x.shape)
+            given = {"downhill": flat(downhill), "dy": g, "out": flat(share)}
+            emit_extra(extras.LOSS_GRADIENT, (current().samples, 1, 1, x.size), Effort(8, vectors=True), given)
+        add_gradient(x, share)
 
     return reversed_by(value, backward) if "downhill" in operands else value
