@@ -9,7 +9,7 @@
 #define PITCH 40  // with ORDERED, no two lanes read one bank. Column BLOCK holds a line's level and delta.
 #define STAGED_VECTORS (2 * STAGED_LINES * PITCH / 4)
 #define ORDERED(n) ((((n) >> 1) + ((n) & 4)) ^ 2 * ((n) & 1))  // the line, among eight, in column n of the scores
-#define STAGERS (LANES < 128 ? LANES : 128)  // the last lanes, since the first have lines of their own
+#define STAGERS (LANES < 128 ? LANES : 128)
 #define SHARES (256 / STAGERS)  // a lane's vectors of each staged operand
 #define SIDES_OF_DEPTH BOTH(side) if (side == 0 || is_deep)
 #define EACH_TILE FOUR(j) if (j < tiles)
@@ -81,7 +81,7 @@ INLINE void add_weighted(Results *sum, const float *kept, Results *w, const int 
 typedef struct { WideParts other[SHARES], paired[SHARES]; float2 totals; } Share;
 
 #define EACH_SHARE                                                                                     \
-    if ((lane -= LANES - STAGERS) >= 0) UNROLL for (int n = 0, line, term; n < SHARES; n++)            \
+    UNROLL for (int n = 0, line, term; n < SHARES; n++)            \
         if (line = (op->aligned ? (lane + n * STAGERS) >> 2 : lane) & 31,                                \
             term = n * STAGERS / 128 * STEP + 4 * ((op->aligned ? lane : (lane + n * STAGERS) >> 5) & 3), \
             n < SHARES / 2 || op->depth > STEP)
@@ -98,6 +98,7 @@ INLINE void fetch_terms(WideParts *terms, const global float *head, CHAIN Operan
 INLINE void fetch_share(Share *share, CHAIN Attend *op, const global float *other, const global float *paired,
                         const int totals, const int first, int lane, const bool owns_keys, const bool pulls) {
     const int length = op->header.size[2];
+    lane &= STAGERS - 1;
     if (owns_keys && lane < STAGED_LINES && first + lane < length) {
         share->totals.x = START(op->level)[totals + first + lane];
         if (pulls) share->totals.y = START(op->delta)[totals + first + lane];
@@ -109,13 +110,12 @@ INLINE void fetch_share(Share *share, CHAIN Attend *op, const global float *othe
 }
 
 INLINE void stage(const Share *share, CHAIN Attend *op, local float *others, local float *pairs, int lane) {
-    SYNC_LOCAL();
+    lane &= STAGERS - 1;
     if (lane < STAGED_LINES) *(local float2 *)(others + lane * PITCH + BLOCK) = share->totals;
     EACH_SHARE {
         *(local wide *)(others + (line * PITCH + term)) = share->other[n].all;
         *(local wide *)(pairs + (line * PITCH + term)) = share->paired[n].all;
     }
-    SYNC_LOCAL();
 }
 
 #define EACH_SCORE EACH_TILE BOTH(i) BOTH(e)
@@ -124,9 +124,9 @@ INLINE void stage(const Share *share, CHAIN Attend *op, local float *others, loc
 #define OWN_PLACE \
     const int quad = lane & 3, line = lane >> 2 & 7, row = box.r0 + (uint)lane / BLOCK * WARP_LINES + line;
 
-INLINE void attend_head(CHAIN Attend *op, const int s, const int g, const Box box, const Place at,
-                        const bool is_forward, const bool pulls) {
-    const int length = op->header.size[2], tiles = is_forward ? 4 : 2;
+INLINE void attend_head(CHAIN Attend *op, const Box box, const Place at, const bool is_forward, const bool pulls,
+                        const bool stages, const bool sums) {
+    const int s = box.s0, g = box.g0, length = op->header.size[2], tiles = is_forward ? 4 : 2;
     const bool is_deep = op->depth > STEP, masked = op->masked, owns_keys = !is_forward && (!pulls || op->owns_keys);
     local float *others = (local float *)at.scratch, *pairs = others + STAGED_LINES * PITCH;
     int lane = at.lane;
@@ -138,12 +138,12 @@ INLINE void attend_head(CHAIN Attend *op, const int s, const int g, const Box bo
     Share share;
     UNROLL for (int n = 0; n < SHARES; n++) share.other[n].all = share.paired[n].all = 0.0f;
     share.totals = 0.0f;
-    fetch_share(&share, op, other, paired, totals, start, lane, owns_keys, pulls);
+    if (stages) fetch_share(&share, op, other, paired, totals, start, lane, owns_keys, pulls);
     Terms own[4], pull[4];
     Results sum[4];
     FOUR(n) FOUR(i) sum[n][i] = 0.0f;
     float level[2], mass[2], diagonal[2];  // `mass` is the sum of the weights so far, or delta
-    {
+    if (sums) {
         OWN_PLACE
         read_own(own, HEAD(op->own), &op->own, op, row, quad);
         if (pulls) read_own(pull, HEAD(op->own_pull), &op->own_pull, op, row, quad);
@@ -157,13 +157,15 @@ INLINE void attend_head(CHAIN Attend *op, const int s, const int g, const Box bo
 
     ROLLED for (int first = start; first < end; first += STAGED_LINES) {
         OPAQUE(lane);
-        stage(&share, op, others, pairs, lane);
-        if (first + STAGED_LINES < end)
+        SYNC_LOCAL();
+        if (stages) stage(&share, op, others, pairs, lane);
+        SYNC_LOCAL();
+        if (stages && first + STAGED_LINES < end)
             fetch_share(&share, op, other, paired, totals, first + STAGED_LINES, lane, owns_keys, pulls);
         OPAQUE(lane);
         OWN_PLACE
         const int own_block = row & -STAGED_LINES;
-        if (row - line >= box.r1 || (masked && (owns_keys ? first > own_block : first < own_block))) continue;
+        if (!sums || row - line >= box.r1 || (masked && (owns_keys ? first > own_block : first < own_block))) continue;
 
         ROLLED for (int from = first; from < first + STAGED_LINES; from += 8 * tiles) {
             const int dotted = (from - first + ORDERED(line)) * PITCH + 4 * quad;
@@ -205,7 +207,7 @@ INLINE void attend_head(CHAIN Attend *op, const int s, const int g, const Box bo
 
     OPAQUE(lane);
     OWN_PLACE
-    BOTH(i) {
+    if (sums) BOTH(i) {
         if (is_forward) BOTH(n) mass[i] += from_lane(mass[i], 1 << n);
         if (row + 8 * i >= box.r1) continue;
         if (is_forward && quad == 0) HEAD(op->level)[row + 8 * i] = level[i] + log(mass[i]) * M_LOG2E_F;
@@ -221,9 +223,12 @@ INLINE void attend_head(CHAIN Attend *op, const int s, const int g, const Box bo
     }
 }
 
+// Where there are warps enough, some only stage and the others only sum, which takes fewer registers.
 BODY(attend, Attend) {
-    CHAIN Attend *call = (CHAIN Attend *)at.source;  // there are no registers to spare for a copy
-    if (call->is_forward) attend_head(call, box.s0, box.g0, box, at, true, false);
-    else if (HAS(call->own_pull)) attend_head(call, box.s0, box.g0, box, at, false, true);
-    else attend_head(call, box.s0, box.g0, box, at, false, false);
+    CHAIN Attend *call = (CHAIN Attend *)at.source;  // there are none to spare for a copy
+    const bool is_alone = LANES == STAGERS;
+    if (!is_alone && at.lane >= STAGERS) attend_head(call, box, at, call->is_forward, HAS(call->own_pull), true, false);
+    else if (call->is_forward) attend_head(call, box, at, true, false, is_alone, true);
+    else if (HAS(call->own_pull)) attend_head(call, box, at, false, true, is_alone, true);
+    else attend_head(call, box, at, false, false, is_alone, true);
 }

@@ -96,6 +96,32 @@ INLINE bool next_step(int *k, int *samples, Factor *a, Factor *b, TABLE Product 
     return *samples > 0;
 }
 
+// Tensor cores multiply one step while the next is loaded.
+INLINE void add_steps(Square *sum, TABLE Product *op, Factor a, Factor *b, const Team team, const int lane,
+                      const bool a_is_exact, const bool b_is_exact) {
+    const int depth = op->depth;
+#if TENSOR_CORES
+    int k = team.slice * STEP, samples = op->chunk;
+    if (!next_step(&k, &samples, &a, b, op)) return;
+    Square next[2];
+    fetch(next, &a, k + LOADED_TERM(lane), depth);
+    fetch(next + 1, b, k + LOADED_TERM(lane), depth);
+    ROLLED for (bool more = true; more;) {
+        Square left = next[0], right = next[1];
+        by_lines(&left, &a);
+        by_lines(&right, b);
+        k += team.slices * STEP;
+        if ((more = next_step(&k, &samples, &a, b, op))) {
+            fetch(next, &a, k + LOADED_TERM(lane), depth);
+            fetch(next + 1, b, k + LOADED_TERM(lane), depth);
+        }
+        multiply_squares(sum, &left, &right, a_is_exact, b_is_exact);
+    }
+#else
+    FOR_STEPS add_step(sum, &a, b, k, depth, lane, a_is_exact, b_is_exact);
+#endif
+}
+
 INLINE void sum_block(Square *sum, TABLE Product *op, Factor a, Factor *b, const Team team, const int lane) {
     const int depth = op->depth;
     if (a.line == 0 && a.term == 0 && op->a.s == 0) {
@@ -110,9 +136,9 @@ INLINE void sum_block(Square *sum, TABLE Product *op, Factor a, Factor *b, const
         FOUR(i) left.v[i] = i < a.lines ? *a.p : 0.0f;
         UNROLL for (int run = 0; run < RUNS; run++) by_lines(total + run, b + run);
         multiply_squares(sum, &left, total, false, false);
-    } else if (TENSOR_CORES && op->a_is_exact) FOR_STEPS add_step(sum, &a, b, k, depth, lane, true, false);
-    else if (TENSOR_CORES && op->b_is_exact) FOR_STEPS add_step(sum, &a, b, k, depth, lane, false, true);
-    else FOR_STEPS add_step(sum, &a, b, k, depth, lane, false, false);
+    } else if (TENSOR_CORES && op->a_is_exact) add_steps(sum, op, a, b, team, lane, true, false);
+    else if (TENSOR_CORES && op->b_is_exact) add_steps(sum, op, a, b, team, lane, false, true);
+    else add_steps(sum, op, a, b, team, lane, false, false);
 }
 
 INLINE Factor sampled(TABLE Operand *of, global float *data, const int line, const int first, const int lines,

@@ -34,7 +34,14 @@ class Pipeline:
         self._plan, self._result = plan, result
         self._tracks = [self._track(plan.queue, {}, plan.calls)]
         self._follows = _follows(plan.calls)
-        affordable = _TRACKS if plan.has_scans else max(2, _TRACK_WORDS // max(plan.arenas[0].size, 1))
+        self._runs_abreast = plan.has_scans or set(self._follows) == {None}  # else a block waits for the last
+        affordable = (
+            _TRACKS
+            if plan.has_scans
+            else 2
+            if not self._runs_abreast
+            else max(2, _TRACK_WORDS // max(plan.arenas[0].size, 1))
+        )
         self._depth = min(affordable, _TRACKS) if plan.context.overlaps_blocks else 1
 
     def run(self, fill: Callable[[int, Floats], object], count: int) -> Iterator[Floats]:
@@ -58,7 +65,7 @@ class Pipeline:
                     memory, sent = track.twins.get(feed, feed).memory, None
                     if track.inputs is not feed.host:
                         sent = cl.enqueue_copy(track.queue, memory, track.inputs, is_blocking=False)
-                    calls = track.calls if depth == 1 else map(self._narrowed, track.calls)
+                    calls = map(self._narrowed, track.calls) if depth > 1 and self._runs_abreast else track.calls
                     waits = [None if last is None or not events else [events[last]] for last in self._follows]
                     events = [
                         self._plan.launch(track.queue, call, after=after)
