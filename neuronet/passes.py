@@ -217,7 +217,8 @@ class Forward(Pass):
             for model in models[1:]:
                 self.traces.append(Trace(model, self.traces[-1].outputs[-1], self.second, {}))
             self.output = self.traces[-1].outputs[-1]
-            self.target = fresh((self.output.size,)) if learns else None
+            # A loss reads no target, so the records need no room for one in each stream.
+            self.target = fresh((self.output.size,), shared=models[-1].layers[-1].is_loss) if learns else None
             if self.target:
                 tape.differentiable = False  # gradients have none of their own
                 self.traces[-1].record_loss(self.target)

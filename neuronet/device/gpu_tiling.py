@@ -15,7 +15,6 @@ _SCALAR = (table.GATHER, table.DRAW, table.TIME_CODE)
 _NEURONS = (table.NEURON, table.NEURON_GRADIENT)
 _DOTS = {table.CORRELATE: "width", table.RELATE: "depth"}  # and the option that has their length
 _MOST_SLICES = 64
-_THRIFT = 4  # the weight of the share of the device that a product keeps from others, against its own time
 _SPREAD = 4  # a task has a cost of its own, so a map leaves all but one group in so many to others
 
 
@@ -116,9 +115,8 @@ def product(op: Op, variant: Variant) -> tuple[Op, Cut]:
     joins = samples > 1 and chunk == 1 and b["s"] == 0
     size = (1, groups, samples * round_up(rows, 4), columns) if joins else op.size
     interleaved = 0 < op.operands["out"].strides["g"] < op.operands["out"].strides["r"]
-    thrift = _THRIFT * (
-        3 if op.operands["out"].tensor.storage.axes is Axes.SHARED else 1
-    )  # a weight's gradient can wait
+    can_wait = op.operands["out"].tensor.storage.axes is Axes.SHARED  # as a weight's gradient
+    thrift = 12 if can_wait else 4 if variant.one_sample else 6
     blocks = _in_blocks(size, durations.steps_of(op), interleaved, variant, thrift)
     options: dict[str, float] = {"rows": rows}
     options |= {f"{name}_is_exact": op.operands[name].tensor.storage.spikes for name in "ab"}
@@ -136,7 +134,10 @@ def _by_rows(op: Op, tile: Size, variant: Variant) -> tuple[Op, Cut]:
 
 @cache
 def _in_blocks(size: Size, steps: int, interleaved: bool, variant: Variant, thrift: float) -> Cut:
-    """Where the groups are `interleaved` in memory, a tile takes them before it takes more rows."""
+    """Where the groups are `interleaved` in memory, a tile takes them before it takes more rows.
+
+    `thrift` weighs the share of the device that the product keeps from others against its own time.
+    """
     side, crews = BLOCK // 2 if variant.one_sample else BLOCK, variant.lanes // BLOCK
     item = (1, 1, side, side)
     blocks = pieces(size, item)

@@ -10,8 +10,6 @@ from neuronet.ops.gradients import add_gradient, gradient_of, gradient_target, t
 from neuronet.ops.memory import constant, ones
 from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
 
-_LEAST_PART = 2**19  # multiplications of a sum that a CPU takes apart from the rest
-
 
 def product(
     x: Tensor,
@@ -99,14 +97,13 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, depth: int) -> None:
 def _sum_samples(a: Tensor, b: Tensor, out: Tensor, depth: int, start: Tensor | None) -> None:
     """A weight's gradient is small and its sum long, so parts of the sum run side by side and are added after."""
     tape = current()
-    # A GPU's work-group cuts its part up again, so there the parts are longer.
-    most, room, terms = (max(8, tape.variant.units), 2**19, 32) if tape.variant.is_cpu else (64, 2**22, 1024)
     length = tape.samples * depth
-    most = max(
-        1,
-        min(most, room // out.size, length // terms, length * out.size // _LEAST_PART if tape.variant.is_cpu else most),
-    )
-    chunks = next(count for count in range(most, 0, -1) if tape.samples % count == 0)
+    if tape.variant.is_cpu:
+        most = min(max(8, tape.variant.units), 2**19 // out.size, length // 32, length * out.size // 2**19)
+    else:  # a work-group cuts its part up again, so the parts are longer, unless it would be alone
+        terms = 128 if length <= 1024 and out.size <= 2**13 else 1024
+        most = min(64, 2**22 // out.size, length // terms)
+    chunks = next(count for count in range(max(1, most), 0, -1) if tape.samples % count == 0)
     flat = out.permute(*out.order).view((1, 1, out.size))
     if chunks == 1 or flat is None:
         _emit(a, b, out, depth, start, tape.samples)
