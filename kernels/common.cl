@@ -47,6 +47,9 @@
 #define MANY_SAMPLES 1
 #endif
 
+// With one sample, a GPU's lane reads what it can at the start, since it would wait for each later load.
+#define HOLDS (ONE_SAMPLE && LANES > 1)
+
 // Hints, which may point past a buffer's end. OpenCL's own prefetch does nothing on these drivers.
 #if LANES == 1 && defined(__clang__) && defined(__x86_64__)
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))

@@ -39,9 +39,6 @@
     FOR_SLICED(elements, VECTOR)
 #endif
 
-// With one sample, a GPU's lane reads all at the start, since it would wait for each later load.
-#define HOLDS (ONE_SAMPLE && LANES > 1)
-
 typedef struct {
     global float *x, *x2, *x3, *y, *membrane;
     int ahead;  // the samples to prefetch

@@ -1,13 +1,16 @@
 // rows: functions of a whole row. The box's columns count rows, so vectors and lanes take rows side by side;
 // k runs along one. With `dy`, the result is the function's gradient instead.
 
-typedef struct { const global float *p; int along, across, count; } Row;
-#define ROW(name, operand) \
-    const Row name = {DATA(operand) + INDEX(operand), (operand).k, (operand).c, inside ? box.c1 - c : 0}
-#define AT(row) load((row)->p + k * (row)->along, (row)->across, (row)->count)
+// Where a lane HOLDS values, it reads the `first` of each row at the start.
+typedef struct { const global float *p; int along, across, count; vec first; } Row;
+#define READ(row, k) load((row)->p + (k) * (row)->along, (row)->across, (row)->count)
+#define ROW(name, operand, is_read)                                                               \
+    Row name = {DATA(operand) + INDEX(operand), (operand).k, (operand).c, inside ? box.c1 - c : 0}; \
+    if (HOLDS && is_read && team.slice < op->length) name.first = READ(&name, team.slice)
+#define AT(row) (HOLDS && k == team.slice ? (row)->first : READ(row, k))
 #define PUT(row, v) store((global float *)(row)->p + k * (row)->along, (row)->across, (row)->count, v)
 #define ALONG_ROW ROLLED for (int k = team.slice; k < op->length; k += team.slices)
-#define OF_ROW TABLE Rows *op, const Row *x, const Row *dy, const Row *out, const Team team, const Place at
+#define OF_ROW TABLE Rows *op, const Row *x, const Row *dy, Row *out, const Team team, const Place at
 
 // A row loses its mean, and is divided by its deviation, or by its variance, only where that exceeds 1.
 INLINE void normalize_row(OF_ROW) {
@@ -61,7 +64,8 @@ INLINE void softmax_row(OF_ROW, const vec diagonal, const int c) {
         const vec d = SCORE - most;  // below -80 a weight is nothing beside the largest, which is 1
         const vec e = ((first > (float)k) | (d < -80.0f)) ? (vec)(0.0f) : exp_of(within(d, 80.0f));
         sum += e;
-        PUT(out, e);
+        if (HOLDS && k == team.slice) out->first = e;
+        else PUT(out, e);
     }
 #undef SCORE
     sum_slices(sum);
@@ -85,10 +89,10 @@ INLINE void maximum_row(OF_ROW) {
 BODY(rows, Rows) {
     TEAM
     FOR_SLICED(box, VECTOR) {
-        ROW(x, op->x);
-        ROW(dy, op->dy);
-        ROW(out, op->out);
-        if (LANES > 1) ALONG_ROW {
+        ROW(x, op->x, true);
+        ROW(dy, op->dy, HAS(op->dy));
+        ROW(out, op->out, false);
+        if (LANES > 1 && op->length > team.slices) ALONG_ROW {
             PREFETCH(x.p + k * x.along);
             if (HAS(op->dy)) PREFETCH(dy.p + k * dy.along);
         }

@@ -5,7 +5,7 @@ from neuronet.description import Activation, LayerDescription
 from neuronet.device.tensor import Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers.base import CLayer, Layer, Setup
-from neuronet.layers.basic import Linear, take
+from neuronet.layers.basic import Linear, affine, take
 from neuronet.layers.catalog import MOST_STAGES, Source, builder, entries, require
 from neuronet.layers.grouped import MHFeedForward
 from neuronet.layers.neurons import Params
@@ -28,9 +28,11 @@ class AttentionPooling(Layer):
         self.scores = Linear(setup, hidden, heads)
 
     def feedForward(self, x: Tensor) -> Tensor:
+        return ops.product(self.weights(x)[:, None], take(x, *self.source))[:, 0]
+
+    def weights(self, x: Tensor) -> Tensor:
         units, heads, depth = self.source
-        weights = ops.softmax(self.scores.feedForward(self.hidden.feedForward(take(x, units, heads * depth))))
-        return ops.product(weights[:, None], take(x, *self.source))[:, 0]
+        return ops.softmax(self.scores.feedForward(self.hidden.feedForward(take(x, units, heads * depth))))
 
 
 class RelativeAttention(Layer):
@@ -57,7 +59,18 @@ class RelativeAttention(Layer):
         values = self._values(s, relations)
         is_alone = weights.shape[1:] == (1, 1)
         mixed = values if is_alone else joined_heads(ops.product(weights, by_head(values, self.heads), order=(1, 0, 2)))
-        return self.quirks.normalize_rows(ops.add(x, self.out.feedForward(self.pooling.feedForward(mixed))))
+        return self.quirks.normalize_rows(ops.add(x, self._pooled_out(mixed)))
+
+    def _pooled_out(self, mixed: Tensor) -> Tensor:
+        """out(pooling(mixed)). A single row's heads are mapped while their weights are found, and pooled after."""
+        (first, last), tape = self.out, current()
+        if self.grid[0] > 1 or tape.scope.training.library_rule:  # which limits the gradient after each step
+            return self.out.feedForward(self.pooling.feedForward(mixed))
+        mapped = ops.product(take(mixed, self.heads, self.depth), first.weight.tensor[0].T)
+        hidden = affine(self.pooling.weights(mixed), mapped, first.bias.tensor, first.activation)
+        tape.outputs[self.pooling], tape.outputs[first] = lambda: self.pooling.feedForward(mixed), hidden
+        y = tape.outputs[self.out] = last.feedForward(hidden)
+        return y
 
     def _values(self, s: Tensor, relations: Tensor) -> Tensor:
         """value(s) + value_bias(relations). They are wide, so the second product adds to the first."""

@@ -33,7 +33,7 @@ def from_records(weight: Tensor, bias: Tensor, index: Integers) -> Tensor:
     return ops.add(biases, ops.gather(weight, np.where(is_weight, index - row, -1))) if is_weight.any() else biases
 
 
-def _affine(x: Tensor, weight: Tensor, start: Tensor, activation: Activation) -> Tensor:
+def affine(x: Tensor, weight: Tensor, start: Tensor, activation: Activation) -> Tensor:
     if activation is Activation.GELU:
         return ops.activate(ops.product(x, weight, start), activation)
     return ops.product(x, weight, start, activation)
@@ -58,7 +58,7 @@ class Dense(Layer):
         self.bias = ops.Parameter((outputs,), "dense", setup.optimization, fan_in=inputs)
 
     def feedForward(self, x: Tensor) -> Tensor:
-        return _affine(take(x, 1, x.size), self.weight.tensor.T, self.bias.tensor[None], self.activation)[0]
+        return affine(take(x, 1, x.size), self.weight.tensor.T, self.bias.tensor[None], self.activation)[0]
 
 
 class Linear(Layer):
@@ -73,7 +73,7 @@ class Linear(Layer):
 
     def feedForward(self, x: Tensor) -> Tensor:
         used = slice(x.shape[0]) if len(x.shape) == 3 else 0
-        return _affine(x, self.weight.tensor[used].T, self.bias.tensor[used, None], self.activation)
+        return affine(x, self.weight.tensor[used].T, self.bias.tensor[used, None], self.activation)
 
     def expect_loud(self, inputs: range, size: float) -> None:
         """These inputs are about `size` times too large, so their weights start and move that much smaller."""
@@ -87,7 +87,7 @@ class Linear(Layer):
         return ops.product(part, self._columns(part, first), self.bias.tensor)
 
     def complete(self, begun: Tensor, part: Tensor, first: int) -> Tensor:
-        y = current().outputs[self] = _affine(part, self._columns(part, first), begun, self.activation)
+        y = current().outputs[self] = affine(part, self._columns(part, first), begun, self.activation)
         return y
 
     def _columns(self, part: Tensor, first: int) -> Tensor:
