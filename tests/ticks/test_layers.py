@@ -15,6 +15,7 @@ from neuronet import LayerDescription as Layer
 from neuronet import series
 from neuronet.device import program
 from neuronet.layers.catalog import _BUILDERS
+from neuronet.ops import losses
 from neuronet.ops.warps import forward_warp
 from neuronet.trading.event_models import event_model
 from neuronet.type_codes import is_library_type, type_name
@@ -107,6 +108,29 @@ def test_a_scan_with_a_warp_gives_what_single_bars_do(ctx):
     net.Clear()
     np.testing.assert_array_equal(ys, [net.feedForward(x) for x in xs])
     assert not np.allclose(ys, xs)
+
+
+class TwoIdentityLosses(nn.Layer):
+    """Of two views that come as columns."""
+
+    second_size = 3
+
+    def feedForward(self, x, second):
+        x = nn.ops.reshape(x, (6, 2)).T
+        embeddings, logits = nn.ops.join(x[:, :3]), x[:, 3:]
+        triplets = [losses.triplet(embeddings, second, 0, gap=4, margin=0.3) for _ in range(2)]
+        return nn.ops.add(*triplets, *(losses.cross_entropy(logits, second, 0, smoothing=0.1) for _ in range(2)))
+
+
+nn.builder(0x9703)(lambda d, source, setup: TwoIdentityLosses())
+
+
+def test_losses_take_any_view_and_add_their_gradients(ctx):
+    case, seed = AWKWARD["identity"](np.random.default_rng(0), 11), np.arange(11.0)
+    once, twice, turn = case.net(ctx), net_of(ctx, 12, Layer(0x9703)), np.arange(12).reshape(2, 6).T.ravel()
+    y = twice.feedForward(case.x[:, turn], case.second)
+    np.testing.assert_allclose(y, 2 * once.feedForward(case.x, case.second), rtol=1e-6)
+    np.testing.assert_allclose(twice.gradients(seed)["input"], 2 * once.gradients(seed)["input"][:, turn], rtol=1e-6)
 
 
 def test_targets_go_with_nets_that_end_in_no_loss(ctx):
