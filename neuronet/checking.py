@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from neuronet.arguments import checked_amount
+from neuronet.arguments import checked_amount, require_type
 from neuronet.device.tensor import Floats
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.inputs import as_floats
 from neuronet.layers.embedding import Projected
 from neuronet.layers.neurons import Spike

@@ -1,9 +1,7 @@
-"""The one error that users can cause."""
+"""The errors that users can cause, and a hint for their messages."""
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import fields
-from reprlib import repr as short
 
 
 class NeuroNetError(Exception):
@@ -12,27 +10,6 @@ class NeuroNetError(Exception):
 
 class Diverged(NeuroNetError):
     """Training has met numbers that are not finite."""
-
-
-def require_type(name: str, value: object, kind: type | tuple[type, ...], wanted: str) -> None:
-    if not isinstance(value, kind):
-        raise NeuroNetError(f"{name} must be {wanted}, not {short(value)}.")
-
-
-def require_settings(names: Iterable[str], settings: type) -> None:
-    """That each is a field of that dataclass."""
-    known = [field.name for field in fields(settings)]
-    for name in names:
-        if name not in known:
-            raise NeuroNetError(f"There is no setting {name!r}. {suggestion(name, known)}")
-
-
-def as_names(name: str, value: object) -> tuple[str, ...]:
-    """One string, or any collection of them."""
-    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-    for each in names:
-        require_type(name, each, str, "a list of names")
-    return names
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

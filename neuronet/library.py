@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from neuronet.arguments import as_names
 from neuronet.description import LayerDescription
-from neuronet.errors import NeuroNetError, as_names, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 
 OLD, NEW = 2024, 2026
 

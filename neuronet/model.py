@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neuronet.arguments import require_type
 from neuronet.building import Design, build_layers
 from neuronet.description import LayerDescription
 from neuronet.device.arena import Arena
 from neuronet.device.context import Context
 from neuronet.device.tensor import Axes, Floats, Tensor
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.inputs import as_floats
 from neuronet.layers import CLayer, Layer
 from neuronet.layers.neurons import Norm

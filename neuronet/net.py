@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neuronet import divergence, persistence, series
-from neuronet.arguments import checked_amount, checked_flag, require_progress, whole_number
+from neuronet.arguments import checked_amount, checked_flag, require_progress, require_type, whole_number
 from neuronet.building import Design
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
 from neuronet.device.tensor import Floats
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.files import FilePath
 from neuronet.formats import Snapshot, write_model
 from neuronet.inputs import as_floats, matching, noise_by_layer, samples, second_input, with_position_code

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from neuronet.arguments import whole_number
+from neuronet.arguments import require_type, whole_number
 from neuronet.description import LayerDescription
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.settings import LIBRARY_START, Training
 
 FEATURES, HORIZON, ACCOUNT, ACTIONS = 9, 24, 13, 6

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from neuronet.arguments import checked_amount, checked_flag
-from neuronet.errors import NeuroNetError, as_names
+from neuronet.arguments import as_names, checked_amount, checked_flag
+from neuronet.errors import NeuroNetError
 
 LIBRARY_LIMIT = 0.01  # the MQL5 library's MAX_GRAD
 LIBRARY_START: dict[str, Any] = {"init_threshold": 0.0024757, "init_gate": 0.5, "init_branch": 1.0}

@@ -15,7 +15,7 @@ latest persistence summary series divergence passes model building
 layers ops
 market formats presets inputs moving
 device
-settings arguments library description type_codes text files errors
+settings library description type_codes text files arguments errors
 """.split()  # noqa: SIM905
 TRADING_ORDER = """
 __init__ live event_run event_forecast event_models stages recipe learning report runs inputs tester

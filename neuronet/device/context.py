@@ -12,6 +12,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from neuronet.arguments import require_type
 from neuronet.device import host, mapping, pocl_wheel, program
 from neuronet.device.discovery import Device, choose, devices
 from neuronet.device.tensor import Floats
@@ -25,7 +26,7 @@ from neuronet.device.variant import (
     Fence,
     Variant,
 )
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 
 Driver = Literal["plain", "levels", "queue"]
 DRIVERS = get_args(Driver)

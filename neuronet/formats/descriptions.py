@@ -8,8 +8,9 @@ from pathlib import Path
 from reprlib import repr as short
 from typing import Any
 
+from neuronet.arguments import as_names, require_type
 from neuronet.description import LayerDescription
-from neuronet.errors import NeuroNetError, as_names, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path
 from neuronet.formats.source import MODEL_SUFFIXES
 from neuronet.formats.text import read_text

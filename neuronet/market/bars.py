@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from neuronet.errors import NeuroNetError, as_names
+from neuronet.arguments import as_names
+from neuronet.errors import NeuroNetError
 from neuronet.market.clock import SECOND, epoch_seconds
 from neuronet.market.columns import PRICES
 from neuronet.market.reading.decimals import UNUSABLE

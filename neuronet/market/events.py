@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neuronet.arguments import whole_number
+from neuronet.arguments import require_type, whole_number
 from neuronet.device.tensor import Doubles, Integers
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.market.clock import DAY, LAST_SECOND, SECOND, Time, nanoseconds
 from neuronet.market.columns import QUOTES
 from neuronet.market.reading.sources import PathOrFrame

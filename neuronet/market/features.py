@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from neuronet.arguments import require_type
 from neuronet.device.tensor import Doubles, Floats, Integers
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.market.clock import epoch_seconds
 from neuronet.market.columns import PRICES
 from neuronet.market.indicators import at_first_tick, atr, cci, macd, rsi

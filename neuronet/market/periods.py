@@ -7,8 +7,9 @@ from datetime import date, datetime, timedelta
 
 import numpy as np
 
+from neuronet.arguments import require_type
 from neuronet.device.tensor import Integers
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.market.clock import DAY
 
 _MOMENT = r"\s*(\d{4}[-./]\d\d?[-./]\d\d?(?:[Tt ]\d\d?:\d\d(?::\d\d)?)?)\s*"

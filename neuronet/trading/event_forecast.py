@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neuronet.arguments import require_type
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
 from neuronet.device.tensor import Doubles, Floats, Integers
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, as_path
 from neuronet.market.event_task import EventTask
 from neuronet.market.events import Encoding

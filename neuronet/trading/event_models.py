@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from neuronet.arguments import require_type
 from neuronet.description import LayerDescription
 from neuronet.device.tensor import Doubles, Floats, Integers
-from neuronet.errors import NeuroNetError, require_type, suggestion
+from neuronet.errors import NeuroNetError, suggestion
 from neuronet.layers.event_nets import SCALES
 from neuronet.layers.refinement import checked_passes
 from neuronet.library import STFS_VIEWS

@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from neuronet import presets
-from neuronet.arguments import checked_flag, whole_number
+from neuronet.arguments import checked_flag, require_settings, whole_number
 from neuronet.description import LayerDescription
 from neuronet.device.context import Context
-from neuronet.errors import NeuroNetError, require_settings
+from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath
 from neuronet.formats.descriptions import Descriptions, read_descriptions
 from neuronet.library import require_dialect

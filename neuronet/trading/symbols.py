@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from neuronet.errors import require_settings, require_type
+from neuronet.arguments import require_settings, require_type
 from neuronet.files import FilePath, as_path
 from neuronet.market.bars import BarSource, price_digits
 from neuronet.market.features import WARM_UP

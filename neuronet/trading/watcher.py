@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from neuronet.errors import require_type
+from neuronet.arguments import require_type
 
 
 class Watcher:

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from neuronet.arguments import require_type
 from neuronet.device.tensor import Doubles, Integers
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.errors import NeuroNetError
 from neuronet.market.columns import PRICES
 from neuronet.market.reading.decimals import NO_VALUE, decimal_mark, read_numbers
 from neuronet.market.reading.sources import Source

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.arguments import require_type
+from neuronet.errors import NeuroNetError
 from neuronet.market.bars import BarSource
 from neuronet.market.clock import SECOND, epoch_seconds, nanoseconds
 from neuronet.market.timeframes import bar_seconds

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from neuronet.errors import require_type
+from neuronet.arguments import require_type
 from neuronet.files import FilePath, make_folder, replacing
 from neuronet.trading.outcome import Result
 from neuronet.trading.report import trading, training

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from neuronet.arguments import checked_flag, whole_number
-from neuronet.errors import NeuroNetError, require_type
+from neuronet.arguments import checked_flag, require_type, whole_number
+from neuronet.errors import NeuroNetError
 from neuronet.files import FilePath, make_folder, reading, replacing
 from neuronet.market.bars import BarSource
 from neuronet.market.features import FeatureSeries
