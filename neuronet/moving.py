@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from neuronet.device.tensor import Floats
 
-_PART_BYTES = 2**20  # that are worth a thread's time
-_THREADS = min(os.cpu_count() or 1, 8)
+_PART_BYTES = 2**19  # that are worth a thread's time
+_THREADS = min(os.cpu_count() or 1, 4)
+_SHORT_ROW = 32
 
 Result = TypeVar("Result")
 
@@ -33,7 +34,10 @@ def in_parts(function: Callable[..., Result], *arrays: NDArray[Any]) -> list[Res
 
 
 def copy_rows(target: Floats, source: Floats) -> None:
-    """Of [steps, samples, size]. NumPy is slow on short rows unless it takes each as one value."""
-    source, row = source.reshape(target.shape), np.dtype((np.void, 4 * target.shape[-1]))
-    pair = (target.view(row)[..., 0], source.view(row)[..., 0]) if source.strides[-1] == 4 else (target, source)
-    in_parts(np.copyto, *(each[0] if len(target) == 1 else each for each in pair))
+    """Of [steps, samples, size]."""
+    source = source.reshape(target.shape)
+    if target.shape[-1] < _SHORT_ROW and source.strides[-1] == 4:  # NumPy is faster if it takes each as one value
+        row = np.dtype((np.void, 4 * target.shape[-1]))
+        np.copyto(target.view(row), source.view(row))
+    else:
+        in_parts(np.copyto, *((target[0], source[0]) if len(target) == 1 else (target, source)))

@@ -93,8 +93,10 @@ class Pass:
         # The storage in the records that stands for each. A GPU should cross the bus only once for a value.
         self._recorded = {storage: storage for storage in storages + outputs}
         if self.on_host and context.is_gpu:
-            self._recorded = {storage: Storage(storage.size, storage.axes) for storage in self._recorded}
-            sent, returned = ([(self._recorded[s], s) for s in each] for each in (storages, outputs))
+            # Not the random counter, whose bits a copy of floats would take for a tiny number and make 0.
+            twins = {s: Storage(s.size, s.axes) for s in self._recorded if s.axes is Axes.SAMPLES}
+            self._recorded |= twins
+            sent, returned = ([(twins[s], s) for s in each if s in twins] for each in (storages, outputs))
             steps = [*_copies(tape, sent), *steps, *_copies(tape, [pair[::-1] for pair in returned])]
         self._feed, results = (
             Arena(

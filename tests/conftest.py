@@ -50,6 +50,6 @@ def each_ctx(request):
     try:
         return context_for(request.param)
     except nn.NeuroNetError as error:
-        if request.param not in ("queue", "lanes-64", "lanes-256") or "cannot run" not in str(error):
+        if request.param not in ("queue", "vector-8", "lanes-64", "lanes-256") or "cannot run" not in str(error):
             raise
         pytest.skip(str(error))

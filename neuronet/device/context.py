@@ -48,7 +48,7 @@ class Context:
     `device` is "cpu", "gpu", part of a name or one of `devices()`. The default is $NEURONET_DEVICE, or the best.
     `driver` says how operations are launched: "plain" one at a time, "levels" all that are independent together,
     "queue" dependent ones too. The default is the fastest that is known to be right on the device.
-    `lanes` sets the work-group size: 1 selects the CPU's kernels, and 64, 128 or 256 the GPU's.
+    `lanes` sets the work-group size: 1 selects the CPU's kernels, on a CPU, and 64, 128 or 256 the GPU's.
     Without `replay`, the layers' Python runs at every bar. That is slow, and meant for debugging a layer.
     """
 
@@ -240,7 +240,10 @@ def _variant(device: Device, lanes: int | None) -> Variant:
     registers = pocl_wheel.correct_target(handle)
     limit = min(handle.max_work_group_size, handle.max_work_item_sizes[0], MOST_LANES)
     limit = min(limit, (handle.local_mem_size - 4 * CHAIN_WORDS - 512) // (4 * GPU_VECTOR * SCRATCH))
-    choices = [1] + [size for size in (LEAST_LANES, 2 * LEAST_LANES, MOST_LANES) if size <= limit]
+    choices = [size for size in (LEAST_LANES, 2 * LEAST_LANES, MOST_LANES) if size <= limit]
+    # A GPU would set the CPU's kernels' private memory aside for every lane that it has: 40 GB on an H100.
+    if handle.type & cl.device_type.CPU or not choices:
+        choices.insert(0, 1)
     if lanes is None:
         lanes = 1 if device.kind == "cpu" else choices[-1]
     if lanes not in choices:
