@@ -33,4 +33,5 @@
 #define STAGED_VECTORS 0
 #endif
 #include "extras.cl"
+#include "warming.cl"
 #include "drivers.cl"

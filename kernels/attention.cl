@@ -211,7 +211,8 @@ INLINE void attend_head(CHAIN Attend *op, const Box box, const Place at, const b
         if (is_forward) BOTH(n) mass[i] += from_lane(mass[i], 1 << n);
         if (row + 8 * i >= box.r1) continue;
         if (is_forward && quad == 0) HEAD(op->level)[row + 8 * i] = level[i] + log(mass[i]) * M_LOG2E_F;
-        if (pulls && !owns_keys && (ORDERED(2 * quad) | 2) == (line | 2)) HEAD(op->ddiagonal)[row + 8 * i] = diagonal[i];
+        if (pulls && !owns_keys && (ORDERED(2 * quad) | 2) == (line | 2))
+            HEAD(op->ddiagonal)[row + 8 * i] = diagonal[i];
         const float share = is_forward ? 1.0f / mass[i] : 1.0f;
         global float *out = HEAD(op->out) + ((row + 8 * i) * op->out.r + 2 * quad * op->out.k);
         FOUR(n) {

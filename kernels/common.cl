@@ -98,6 +98,11 @@ typedef vec __attribute__((aligned(4))) loose;
 
 typedef struct { int s0, s1, g0, g1, r0, r1, c0, c1; } Box;
 
+// Of the task at position `tile`. An axis that an operation does not cut ignores that.
+#define FIRST(header, axis) ((header)->tile[axis] < (header)->size[axis] ? tile[axis] * (header)->tile[axis] : 0)
+#define SPAN(header, axis) FIRST(header, axis), min(FIRST(header, axis) + (header)->tile[axis], (header)->size[axis])
+#define BOX(header) {SPAN(header, 0), SPAN(header, 1), SPAN(header, 2), SPAN(header, 3)}
+
 // What a driver gives a body besides its operation and box.
 typedef struct {
     global float *SHARED *buffers;

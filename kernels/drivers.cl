@@ -53,11 +53,6 @@ INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task 
     }
 }
 
-// An axis that an operation does not cut ignores the task's position.
-#define FIRST(header, axis) ((header)->tile[axis] < (header)->size[axis] ? tile[axis] * (header)->tile[axis] : 0)
-#define SPAN(header, axis) FIRST(header, axis), min(FIRST(header, axis) + (header)->tile[axis], (header)->size[axis])
-#define BOX(header) {SPAN(header, 0), SPAN(header, 1), SPAN(header, 2), SPAN(header, 3)}
-
 // device/baking.py writes a chain of these for each phase of a scan.
 #define RUN(body, op) const Box box = BOX(&(op)->header); body(op, box, at); SYNC();
 
@@ -149,25 +144,16 @@ KERNEL run(ARGUMENTS) {
         SYNC();
         if (own->round < 0) break;
         at.task = own;
-#if ONE_SAMPLE && NVIDIA && !defined(BAKED)
-        ROLLED for (int word = 0; word < own->words;) {
-            CHAIN Header *header = (CHAIN Header *)((CHAIN int *)chain + word);
-            CHAIN int *tile = own->tile;
-            const Box box = BOX(header);
-            if (header->code == CODE_NEURON) recall_Neuron((CHAIN Neuron *)header, box, at);
-            if (header->code == CODE_NEURON_GRADIENT) recall_NeuronGradient((CHAIN NeuronGradient *)header, box, at);
-            word += header->words;
-        }
-#endif
 #if ONE_SAMPLE
+        warm((CHAIN int *)chain, at);
         if (!AWAITS_ITSELF(chain)) await(at);
 #endif
         at.bar = FIRST_BAR + (own->rounds > 1 ? own->round : 0);
         run_task((CHAIN int *)chain, at);
         if (at.lane == LANES / 2) count_done(COUNTER(own->counter));
     }
-    SHARED int taken;
     // The last group to leave resets the counters for the next launch.
+    SHARED int taken;
     if (at.lane == 0) {
         DEVICE_FENCE();
         taken = atomic_inc(COUNTER(COUNTER_LEFT));

@@ -98,22 +98,6 @@ INLINE void pass_back(TABLE NeuronGradient *op, const Box box, const Place at, c
     }
 }
 
-#if ONE_SAMPLE && NVIDIA && !defined(BAKED)
-// What a neuron keeps may have left the cache, and can come back while its task waits.
-#define RECALL(operand) if (HAS(op->operand)) PREFETCH(START(op->operand) + ELEMENT(op->y));
-#define RECALL_CELLS(Type, more)                                                                              \
-    INLINE void recall_##Type(CHAIN Type *op, const Box box, const Place at) {                                \
-        const Header header = op->header;                                                                     \
-        ROLLED for (int item = at.lane, s, g, r, c; item < header.items; item += LANES)                       \
-            if (locate(&header, box, 1, 1, item, &s, &g, &r, &c)) {                                           \
-                RECALL(mean) RECALL(variance) RECALL(gamma) RECALL(beta) RECALL(threshold) RECALL(gate)       \
-                RECALL(membrane) more                                                                         \
-            }                                                                                                 \
-    }
-RECALL_CELLS(Neuron, )
-RECALL_CELLS(NeuronGradient, RECALL(x) RECALL(y))
-#endif
-
 BODY(neuron_gradient, NeuronGradient) {
     if (SPECIALISED && op->usual) pass_back(op, box, at, true);
     else pass_back(op, box, at, false);

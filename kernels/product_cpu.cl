@@ -91,7 +91,8 @@ OUTLINE void multiply_lines(TABLE Product *op, const Box box, const Place at) {
         UNROLL for (int i = 0; i < VECTOR; i++) dots[i] = 0.0f;
         const long apart = op->b.c, whole = c + VECTOR <= box.c1 ? depth & -VECTOR : 0;
         int k = 0;
-        for (; k < whole; k += VECTOR) UNROLL for (int i = 0; i < VECTOR; i++) dots[i] += VEC(a + k) * VEC(b + i * apart + k);
+        for (; k < whole; k += VECTOR)
+            UNROLL for (int i = 0; i < VECTOR; i++) dots[i] += VEC(a + k) * VEC(b + i * apart + k);
         for (; k < depth; k += VECTOR) UNROLL for (int i = 0; i < VECTOR; i++)
             if (c + i < box.c1) dots[i] += load(a + k, 1, depth - k) * load(b + i * apart + k, 1, depth - k);
         const vec start = HAS(op->start) ? LOAD(DATA(op->start), op->start) : (vec)(0.0f);

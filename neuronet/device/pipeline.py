@@ -8,13 +8,14 @@ from math import prod
 import numpy as np
 import pyopencl as cl
 
+from neuronet.device.binding import Call
 from neuronet.device.context import Buffer
 from neuronet.device.drivers import Launch
-from neuronet.device.plan import Call, Plan
+from neuronet.device.plan import Plan
 from neuronet.device.tensor import Floats, Storage
 
 _TRACKS = 6  # enough to hide the recurrences
-_TRACK_WORDS = 2**28  # that all of them may take without any
+_TRACK_WORDS = 2**28  # the most memory for those of a net without any
 _SHARE = 0.5  # of a GPU's groups for a launch, so that those of other blocks fill its waits
 
 
@@ -34,15 +35,11 @@ class Pipeline:
         self._plan, self._result = plan, result
         self._tracks = [self._track(plan.queue, {}, plan.calls)]
         self._follows = _follows(plan.calls)
-        self._runs_abreast = plan.has_scans or set(self._follows) == {None}  # else a block waits for the last
-        affordable = (
-            _TRACKS
-            if plan.has_scans
-            else 2
-            if not self._runs_abreast
-            else max(2, _TRACK_WORDS // max(plan.arenas[0].size, 1))
-        )
-        self._depth = min(affordable, _TRACKS) if plan.context.overlaps_blocks else 1
+        has_scans, is_stateless = plan.binder.has_scans, set(self._follows) == {None}
+        self._runs_abreast = has_scans or is_stateless  # otherwise two tracks only hide the transfers
+        affordable = _TRACK_WORDS // max(plan.arenas[0].size, 1) if is_stateless else 0
+        depth = _TRACKS if has_scans else min(max(2, affordable), _TRACKS)
+        self._depth = depth if plan.context.overlaps_blocks else 1
 
     def run(self, fill: Callable[[int, Floats], object], count: int) -> Iterator[Floats]:
         """The result's storage for each of `count` blocks, until the next is asked for.
@@ -94,7 +91,8 @@ class Pipeline:
         for storage, (buffer, offset) in plan.arenas[0].addresses.items():
             if storage.content is not None:
                 context.write((twins[buffer], offset), storage.content)
-        self._tracks.append(self._track(context.side_queue(plan.queue, len(self._tracks)), twins, plan.bind(twins)))
+        queue = context.side_queue(plan.queue, len(self._tracks))
+        self._tracks.append(self._track(queue, twins, plan.binder.calls(plan.bars, twins)))
 
     def _track(self, queue: cl.CommandQueue, twins: dict[Buffer, Buffer], calls: list[Call]) -> _Track:
         plan = self._plan

@@ -6,10 +6,10 @@ from neuronet.description import Activation
 from neuronet.device.table import Function
 from neuronet.device.tensor import Shape, Tensor
 from neuronet.errors import NeuroNetError
-from neuronet.ops.gradients import gradient_of, gradient_target, through_activation
+from neuronet.ops.gradients import gradient_target, reversed_by, through_activation
 from neuronet.ops.memory import assign, emit_map, ones
 from neuronet.ops.product import add_share
-from neuronet.ops.tape import current, fresh, fresh_like, is_shared, on_backward
+from neuronet.ops.tape import current, fresh, fresh_like, is_shared
 
 
 def _mapped(
@@ -28,8 +28,7 @@ def _mapped(
     y = fresh(full[0].shape, full[0].order, shared=all(map(is_shared, inputs)))
     y.storage.constant = all(x.storage.constant for x in inputs)
     emit_map(function, y, *inputs, **options)
-    on_backward(lambda: None if (g := gradient_of(y)) is None else rule(g, y))
-    return y
+    return reversed_by(y, lambda g: rule(g, y))
 
 
 def add_mapped_gradient(x: Tensor, function: Function, g: Tensor, *others: Tensor, **options: float) -> None:
@@ -116,7 +115,7 @@ def count_up(counter: Tensor, by: float, most: float) -> None:
 
 def _copy_into(to: Tensor, x: Tensor) -> None:
     assign(to, x)
-    on_backward(lambda: None if (g := gradient_of(to)) is None else add_share(x, g))
+    reversed_by(to, lambda g: add_share(x, g))
 
 
 def copied(x: Tensor, order: Sequence[int] | None = None) -> Tensor:
@@ -158,10 +157,8 @@ def imitate(views: Tensor) -> Tensor:
     """views[0], with a gradient that gives every view the first one's target."""
     assign(y := fresh_like(views[0]), views[0])
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is not None:
-            emit_map(Function.LINEAR, target := fresh_like(y), g, y, p=1.0, q=1.0)
-            add_mapped_gradient(views, Function.LINEAR, target[None], views, p=1.0, q=-1.0)
+    def backward(g: Tensor) -> None:
+        emit_map(Function.LINEAR, target := fresh_like(y), g, y, p=1.0, q=1.0)
+        add_mapped_gradient(views, Function.LINEAR, target[None], views, p=1.0, q=-1.0)
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from neuronet.device.table import GATHER, Operand
 from neuronet.device.tensor import Integers, Tensor
-from neuronet.ops.gradients import gradient_of
+from neuronet.ops.gradients import reversed_by
 from neuronet.ops.memory import constant, indices
 from neuronet.ops.product import add_share
-from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
+from neuronet.ops.tape import current, emit, fresh, is_shared
 
 
 def gather(x: Tensor, index: Integers, weight: NDArray[np.float64] | None = None) -> Tensor:
@@ -24,8 +24,8 @@ def gather(x: Tensor, index: Integers, weight: NDArray[np.float64] | None = None
     inside = (index >= 0) & (index < x.size) & (weights != 0)
     _emit(x, y, np.where(inside, index, -1), weights)
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None or x.storage.constant:
+    def backward(g: Tensor) -> None:
+        if x.storage.constant:
             return
         # The inverse table: for each input, the outputs that read it.
         by_input = np.argsort(index[inside], kind="stable")
@@ -38,8 +38,7 @@ def gather(x: Tensor, index: Integers, weight: NDArray[np.float64] | None = None
         _emit(g, share, inverse, inverse_weights)
         add_share(x, share)
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)
 
 
 def _emit(x: Tensor, out: Tensor, index: Integers, weight: NDArray[np.float64]) -> None:

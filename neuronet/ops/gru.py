@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from neuronet.device.table import GRU, GRU_GRADIENT, Operand, Operation
 from neuronet.device.tensor import Tensor
-from neuronet.ops.gradients import gradient_of, gradient_target, is_untouched
+from neuronet.ops.gradients import gradient_target, is_untouched, reversed_by
 from neuronet.ops.product import add_share
-from neuronet.ops.tape import current, emit, fresh, on_backward
+from neuronet.ops.tape import current, emit, fresh
 
 
 def gru(slices: Sequence[Tensor], p: Tensor) -> Tensor:
@@ -19,9 +19,7 @@ def gru(slices: Sequence[Tensor], p: Tensor) -> Tensor:
 
     record(GRU, {"out": (y := fresh(p.shape))})
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None:
-            return
+    def backward(g: Tensor) -> None:
         # A slice that has no gradient yet takes its share directly.
         direct = {name: gradient_target(x)[0] for name, x in inputs.items() if is_untouched(x)}
         shares = {name: direct.get(name) or fresh(p.shape) for name in inputs}
@@ -29,5 +27,4 @@ def gru(slices: Sequence[Tensor], p: Tensor) -> Tensor:
         for name in [name for name in inputs if name not in direct]:
             add_share(inputs[name], shares[name])
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)

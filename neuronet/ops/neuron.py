@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from neuronet.device.table import NEURON, NEURON_GRADIENT, Operand, Size
 from neuronet.device.tensor import Tensor
 from neuronet.ops.elementwise import arranged, count_up, reshape
-from neuronet.ops.gradients import add_gradient, gradient_of
-from neuronet.ops.tape import current, emit, fresh_like, on_backward
+from neuronet.ops.gradients import add_gradient, reversed_by
+from neuronet.ops.tape import current, emit, fresh_like
 from neuronet.ops.variables import Variable, modify
 from neuronet.settings import LIBRARY_LIMIT
 
@@ -81,9 +81,7 @@ def neuron(
     if norm.count:
         count_up(norm.count.tensor, tape.samples, window)
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None:
-            return
+    def backward(g: Tensor) -> None:
         training = current().scope.training
         shares = {name: fresh_like(operands[name]) for name in ("x", *trained)}
         latest = {name: state() for name, state in afterwards.items()}
@@ -102,8 +100,7 @@ def neuron(
         for x in inputs:
             add_gradient(x, shares["x"])
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)
 
 
 def _by_element(streams: int, y: Tensor, tensors: Mapping[str, Tensor]) -> tuple[Size, dict[str, Operand]]:

@@ -6,9 +6,9 @@ from neuronet.description import Activation
 from neuronet.device.table import PRODUCT, Operand
 from neuronet.device.tensor import Axes, Shape, Tensor
 from neuronet.errors import NeuroNetError
-from neuronet.ops.gradients import add_gradient, gradient_of, gradient_target, through_activation
+from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by, through_activation
 from neuronet.ops.memory import constant, ones
-from neuronet.ops.tape import current, emit, fresh, is_shared, on_backward
+from neuronet.ops.tape import current, emit, fresh, is_shared
 
 
 def product(
@@ -31,9 +31,7 @@ def product(
     y = fresh((*x.shape[:2], w.shape[2]), order or x.order)
     _emit(x, w, y, x.shape[2], start, activation=activation, finite=current().scope.finite)
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None:
-            return
+    def backward(g: Tensor) -> None:
         g = through_activation(g, y, activation)
         add_product(x, g, w.T, w.shape[2])
         add_product(w, x.T, g, x.shape[1])
@@ -44,8 +42,7 @@ def product(
         elif start:
             add_share(start, g)
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)
 
 
 def row_sums(x: Tensor) -> Tensor:

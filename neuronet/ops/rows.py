@@ -3,10 +3,10 @@
 from neuronet.device.table import ROWS, Operand, RowFunction
 from neuronet.device.tensor import Tensor
 from neuronet.errors import NeuroNetError
-from neuronet.ops.gradients import gradient_of
+from neuronet.ops.gradients import reversed_by
 from neuronet.ops.memory import filled
 from neuronet.ops.product import add_share, add_sum
-from neuronet.ops.tape import current, emit, fresh, on_backward
+from neuronet.ops.tape import current, emit, fresh
 
 
 def _record(
@@ -27,8 +27,7 @@ def _record(
 
 def _of_rows(function: RowFunction, x: Tensor) -> Tensor:
     y = _record(function, x)
-    on_backward(lambda: None if (g := gradient_of(y)) is None else add_share(x, _record(function, x, g)))
-    return y
+    return reversed_by(y, lambda g: add_share(x, _record(function, x, g)))
 
 
 def normalize_rows(x: Tensor, by_variance: bool = False) -> Tensor:
@@ -50,14 +49,11 @@ def softmax(x: Tensor, scale: float = 1.0, diagonal: Tensor | None = None, maske
         return filled(x.shape, 1.0)
     y = _record(RowFunction.SOFTMAX, x, diagonal=diagonal, scale=scale, masked=masked)
 
-    def backward() -> None:
-        if (g := gradient_of(y)) is None:
-            return
+    def backward(g: Tensor) -> None:
         dx = _record(RowFunction.SOFTMAX, y, g, scale=scale)
         if diagonal:
             on_diagonal = Tensor(dx.storage, dx.shape[:2], (dx.strides[0], dx.strides[1] + dx.strides[2]))
             add_sum(diagonal[None, None], on_diagonal[None], 1 / scale)
         add_share(x, dx)
 
-    on_backward(backward)
-    return y
+    return reversed_by(y, backward)

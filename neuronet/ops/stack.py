@@ -7,9 +7,9 @@ from neuronet.device.arena import Arena
 from neuronet.device.table import Function, Operand
 from neuronet.device.tensor import Floats, Integers, Storage, Tensor
 from neuronet.ops.elementwise import add_mapped_gradient, row_major
-from neuronet.ops.gradients import add_gradient, gradient_of
+from neuronet.ops.gradients import add_gradient, reversed_by
 from neuronet.ops.memory import emit_map, indices
-from neuronet.ops.tape import BarByBar, current, emit, fresh, on_backward
+from neuronet.ops.tape import BarByBar, current, emit, fresh
 from neuronet.ops.variables import State, modify
 
 
@@ -44,7 +44,7 @@ class Ring(State):
         assert y is not None
         modify(self._slots)
         self._write(x)
-        on_backward(lambda: None if (g := gradient_of(y[:, 0])) is None else add_gradient(x, g))
+        reversed_by(y[:, 0], lambda g: add_gradient(x, g))
         return y
 
     def recall(self, variable: Integers, age: Integers, x: Tensor | None = None) -> Tensor:
@@ -68,9 +68,7 @@ class Ring(State):
         slots, head = modify(self._slots), modify(self._head)
         self._write(x)
 
-        def backward() -> None:
-            if (g := gradient_of(y)) is None:
-                return
+        def backward(g: Tensor) -> None:
             share = fresh(x.shape)
             emit(
                 table.CORRELATE_GRADIENT,
@@ -81,8 +79,7 @@ class Ring(State):
             add_gradient(asks, share)
             add_mapped_gradient(x, Function.MULTIPLY, asks, g[:, :1])
 
-        on_backward(backward)
-        return y
+        return reversed_by(y, backward)
 
     def _write(self, x: Tensor) -> None:
         tape = current()
