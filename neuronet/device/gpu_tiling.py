@@ -33,7 +33,8 @@ def cut(op: Op, variant: Variant) -> Cut:
     # Lanes share an item as far as it takes to fill the device, and so that none loops for long.
     loop, inner = _loop(op, variant)
     wanted = max(lanes * variant.units // prod(items), loop // 16, 2 * inner * variant.vector)
-    if op.operation is table.ROWS and prod(items) * loop <= lanes and loop <= BLOCK:  # a warp's lanes agree soonest
+    # On NVIDIA's cards, the lanes of one warp combine their values without a barrier.
+    if op.operation is table.ROWS and variant.waits_on_gpu and prod(items) * loop <= lanes and loop <= BLOCK:
         slices = _power_of_two(2 * loop - 1)
         return Cut(_filled(items, lanes // slices, item), item, slices, inner=True)
     slices = _power_of_two(min(wanted, loop // (1 if op.operation in _DOTS else 2), _MOST_SLICES))
