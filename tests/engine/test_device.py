@@ -100,7 +100,7 @@ def test_a_failed_self_test_falls_back_to_levels(self_tests, monkeypatch, caplog
     assert "failed the queue driver's self-test" in caplog.text
 
 
-@pytest.mark.parametrize(("path", "on_a_cpu", "on_a_gpu"), [("levels", [65, 31], [81, 36]), ("queue", [1, 1], [1, 1])])
+@pytest.mark.parametrize(("path", "on_a_cpu", "on_a_gpu"), [("levels", [65, 31], [78, 35]), ("queue", [1, 1], [1, 1])])
 def test_full_size_raft_takes_few_launches(path, on_a_cpu, on_a_gpu):
     if path == "queue" and context_for("default").variant.fence is None:
         pytest.skip("the device has no queue driver")
