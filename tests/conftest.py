@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -11,6 +12,7 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import neuronet as nn
+from neuronet.device import host
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
@@ -32,6 +34,16 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes whole files, but one takes all that needs the GPU's kernels, which PoCL compiles in minutes."""
+    for item in items:
+        path = getattr(item, "callspec", None) and item.callspec.params.get("each_ctx")
+        is_long = "oclgrind" in item.nodeid
+        group = path if path in ("lanes-64", "lanes-256") else item.name if is_long else item.location[0]
+        item.add_marker(pytest.mark.xdist_group(re.sub(r"\W", "_", group)))
+
+
 @cache
 def context_for(path):
     context = nn.Context(**PATHS[path])
@@ -47,6 +59,9 @@ def ctx():
 
 @pytest.fixture(params=[path for path in PATHS if path != "default"])
 def each_ctx(request):
+    handle = context_for("default").device.handle
+    if request.param == "lanes-64" and handle.platform.name == host.POCL and handle.max_work_group_size >= 256:
+        pytest.skip("it would take minutes to compile; set POCL_MAX_WORK_GROUP_SIZE=64")
     try:
         return context_for(request.param)
     except nn.NeuroNetError as error:

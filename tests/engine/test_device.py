@@ -47,7 +47,7 @@ def test_a_build_error_names_the_device_and_the_cause(monkeypatch):
 def test_a_launch_error_names_the_kernel_the_device_and_the_sizes(ctx):
     if ctx.device.handle.max_work_group_size < 64:
         pytest.skip("A group of one divides any number of work-items")
-    ctx = context_for("lanes-64")
+    ctx = context_for("lanes-256" if ctx.device.handle.max_work_group_size >= 256 else "lanes-64")
     net = nn.Net(ctx, CASES["dense"])
     net.feedForward(np.ones(7))
     calls = net._bar.forward.plan.calls
