@@ -45,7 +45,7 @@ _LOOKS = {
 def terms_for(bars: pd.DataFrame, name: FilePath | None = None, **overrides: Any) -> Terms:
     """The terms for bars from `read_bars`. `name` is their file's. `overrides` are fields of Terms; None is ignored."""
     require_type("The bars", bars, pd.DataFrame, "a DataFrame from read_bars")
-    given = {key: value for key, value in overrides.items() if value is not None}
+    given = given_terms(overrides)
     require_settings(given, Terms)
     for key, value in given.items():
         if key.endswith("currency"):
