@@ -152,6 +152,7 @@ def no_draws(monkeypatch):
     [
         ("raft", "gpu", "learn-64"),
         ("ported-raft", "cpu", "learn-1"),
+        ("s3ce", "gpu", "learn-1"),
         ("smooth-ste-flownet", "gpu", "learn-1"),
         ("ev-mgrflownet", "cpu", "learn-64"),
         ("critic", "cpu", "learn-64"),

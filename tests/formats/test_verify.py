@@ -89,7 +89,7 @@ def record(net, inputs):
         ("spiking/bottleneck", "1/stages/2/spike", False),
     ],
 )
-@pytest.mark.parametrize("gap", [4e-6, 1e-2])
+@pytest.mark.parametrize("gap", [1e-6, 4e-6, 1e-2])
 def test_a_flip_is_told_from_a_real_difference(ctx, case, spike, training, gap, tmp_path):
     """Two models have a threshold just below and just above its first charge. One is given the other's trace."""
     net, inputs = nn.Net.load(ctx, model(case)), trace(case)["inputs"]
