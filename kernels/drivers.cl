@@ -64,7 +64,9 @@ INLINE void fetch_task(SHARED Task *kept, SHARED int4 *chain, const global Task 
 #define OWN_BOX(header) ((Box){0, 1, FROM(box.g0, header, 1), FROM(box.r0, header, 2), FROM(box.c0, header, 3)})
 #endif
 
-#if ONE_SAMPLE && NVIDIA
+// With one sample, a task on NVIDIA's cards waits as late as it can, since what it does before then costs no time.
+#if ONE_SAMPLE && NVIDIA && !defined(BAKED)
+#define WAITS_LATE 1
 // The compiler must not put a load off until its value is needed.
 INLINE void copy_operation(int4 *to, const local int4 *from, const int vectors) {
     UNROLL for (int i = 0; i < vectors; i++) {
@@ -79,9 +81,11 @@ INLINE void copy_operation(int4 *to, const local int4 *from, const int vectors) 
     case code: {                                                                     \
         union { int4 vectors[sizeof(Type) / 16]; Type op; } copy;                    \
         copy_operation(copy.vectors, (const local int4 *)header, sizeof(Type) / 16); \
+        if (code != CODE_PRODUCT || !TENSOR_CORES) await(at);                        \
         body(&copy.op, OWN_BOX(&copy.op.header), at);                                \
     } break;
 #else
+#define WAITS_LATE 0
 #define CALL(code, body, Type) case code: body((TABLE Type *)header, OWN_BOX(header), at); break;
 #endif
 
@@ -146,7 +150,7 @@ KERNEL run(ARGUMENTS) {
         at.task = own;
 #if ONE_SAMPLE
         warm((CHAIN int *)chain, at);
-        if (!AWAITS_ITSELF(chain)) await(at);
+        if (!WAITS_LATE) await(at);
 #endif
         at.bar = FIRST_BAR + (own->rounds > 1 ? own->round : 0);
         run_task((CHAIN int *)chain, at);

@@ -185,13 +185,19 @@ INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) 
 #undef PATCH
     }
 }
-#elif TENSOR_CORES && !defined(BAKED)
-#include "product_lean.cl"
-#else
-#define product_in_blocks(op, box, at)  // never asked for
-#endif
 
 BODY(product, Product) {
-    if (op->rows) { product_in_blocks(op, box, at); }
+    if (op->rows) product_in_blocks(op, box, at);
     else product_by_rows(op, box, at);
 }
+#elif TENSOR_CORES && !defined(BAKED)
+#include "product_lean.cl"
+
+BODY(product, Product) {
+    if (op->is_small) product_by_values(op, box, at);
+    else if (op->rows) product_in_blocks(op, box, at);
+    else await(at), product_by_rows(op, box, at);
+}
+#else
+BODY(product, Product) { product_by_rows(op, box, at); }
+#endif

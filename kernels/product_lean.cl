@@ -1,78 +1,18 @@
-// product in blocks for one sample, where what counts is how soon a result is there. A warp takes a square of
-// SIDE x SIDE and one slice of the sum, and loads its values one by one, whatever their layout. Lines past the edge
-// repeat the last.
+// product for one sample, where what counts is how soon a result is there. Addresses are found before the task's wait.
 //
-// A map, a neuron or a neuron's gradient may ride on it. A lane then hands its result on without a trip to memory,
-// and what else the rider reads is loaded while the sum is under way.
+// In blocks, a warp takes a square of SIDE x SIDE and one slice of the sum, and loads its values one by one, whatever
+// their layout. Lines past the edge repeat the last.
+
+#include "riders.cl"
 
 #define SIDE (BLOCK / 2)
 
-enum { START_OF_SUM, RIDER_READS = 11 };
-
-// Where a lane finishes a value of one of the tile's squares, and all that it reads for that.
-typedef struct { const global float *from[RIDER_READS]; global float *out, *mapped; int handed; } Spot;
-
-#define RIDER(Type) ((CHAIN Type *)((CHAIN Product *)at.source + 1))
-#define PLACE(operand) (HAS(operand) ? START(operand) + INDEX(operand) : 0)
-#define CELL_READS(rider, e)                                                                              \
-    spot.from[1] = START(rider->mean) + e, spot.from[2] = START(rider->variance) + e,                     \
-    spot.from[3] = START(rider->gamma) + e, spot.from[4] = START(rider->beta) + e,                        \
-    spot.from[5] = START(rider->threshold) + e, spot.from[6] = START(rider->gate) + e,                    \
-    spot.from[7] = START(rider->membrane) + e, spot.from[8] = START(rider->count)
-#define RIDING_CELL                                                                                       \
-    const bool usual = true;                                                                              \
-    ALONE                                                                                                 \
-    Cell cells[1] = {BLANK_CELL};                                                                         \
-    cells->mean = read[1], cells->variance = read[2], cells->gamma = read[3], cells->beta = read[4];      \
-    cells->threshold = read[5], cells->gate = read[6], cells->held = read[7];
-
 INLINE Spot spot_of(const Box box, const Place at, const uint done, const uint value) {
-    const Product copy = *(CHAIN Product *)at.source, *op = &copy;  // read anew, to free the registers in between
+    const Product op = *(CHAIN Product *)at.source;  // read anew, to free the registers in between
     int s, g, r, c;
-    Spot spot = {{0}, 0, 0, 0};
-    const bool inside = locate(&op->header, box, SIDE, SIDE, done + value / (SIDE * SIDE), &s, &g, &r, &c);
+    const bool inside = locate(&op.header, box, SIDE, SIDE, done + value / (SIDE * SIDE), &s, &g, &r, &c);
     r += value / SIDE % SIDE, c += value % SIDE;
-    if (!(inside & (r < box.r1) & (c < box.c1))) return spot;
-    spot.out = START(op->out) + INDEX(op->out), spot.from[START_OF_SUM] = PLACE(op->start);
-    if (op->rider == CODE_MAP) {
-        CHAIN Map *rider = RIDER(Map);
-        spot.from[1] = PLACE(rider->a), spot.from[2] = PLACE(rider->b), spot.from[3] = PLACE(rider->c);
-        spot.mapped = PLACE(rider->out), spot.from[4] = rider->accumulate ? spot.mapped : 0;
-        FOUR(i) spot.handed |= (spot.from[1 + i] == spot.out) << i;
-    } else if (op->rider == CODE_NEURON) {
-        const int e = spot.out - START(RIDER(Neuron)->x);
-        CELL_READS(RIDER(Neuron), e);
-    } else if (op->rider == CODE_NEURON_GRADIENT) {
-        CHAIN NeuronGradient *rider = RIDER(NeuronGradient);
-        const int e = spot.out - START(rider->dy);
-        CELL_READS(rider, e), spot.from[9] = START(rider->x) + e, spot.from[10] = START(rider->y) + e;
-    }
-    return spot;
-}
-
-INLINE void read_spot(float *read, const Spot *spot) {
-    UNROLL for (int i = 0; i < RIDER_READS; i++) read[i] = spot->from[i] ? *spot->from[i] : 0.0f;
-}
-
-INLINE void hand_on(const int rider, const float total, const Spot *spot, float *read, const Box box, const Place at) {
-    if (rider == CODE_MAP) {
-        const Map op = *RIDER(Map);
-        FOUR(i) if (spot->handed >> i & 1) read[1 + i] = total;
-        *spot->mapped = (op.accumulate ? read[4] : -0.0f) + mapped(&op, read[1], read[2], read[3]);
-    } else if (rider == CODE_NEURON) {
-        const Neuron copy = *RIDER(Neuron), *op = &copy;
-        RIDING_CELL
-        cells->input = total;
-        const int e = spot->out - START(op->x);
-        if (op->learns) advance_cells(op, cells, read[8], e, 0, box, inside, team, at, usual, true);
-        else advance_cells(op, cells, 0.0f, e, 0, box, inside, team, at, usual, false);
-    } else if (rider == CODE_NEURON_GRADIENT) {
-        const NeuronGradient copy = *RIDER(NeuronGradient), *op = &copy;
-        RIDING_CELL
-        cells->input = read[9], cells->spike = read[10], cells->gradient = total;
-        const int e = spot->out - START(op->dy);
-        reverse_cells(op, cells, op->learns ? read[8] : INFINITY, e, 0, box, inside, team, at, usual);
-    }
+    return (inside & (r < box.r1) & (c < box.c1)) ? spot_at(&op, op.rider, g, r, c, at) : NO_SPOT;
 }
 
 // A lane's terms of one step of the sum, [term][line], and where it finds the next.
@@ -117,7 +57,7 @@ INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) 
             next.b[i] = DATA(op->b) + (g * op->b.g + min(c + line + 8 * i, box.c1 - 1) * op->b.c + k * op->b.k);
         }
         // Weights, biases and a neuron's values may have left the cache. The lane's first value comes last.
-        Spot spot = {{0}, 0, 0, 0};
+        Spot spot = NO_SPOT;
         ROLLED for (int value = at.lane + (values - 1 & -LANES); value >= 0; value -= LANES) {
             spot = spot_of(box, at, done, value);
             UNROLL for (int i = 0; i < RIDER_READS; i++) if (spot.from[i]) PREFETCH(spot.from[i]);
@@ -161,4 +101,40 @@ INLINE void product_in_blocks(TABLE Product *op, const Box box, const Place at) 
             read_spot(read, &spot);
         }
     }
+}
+
+// Where a product is small, there is a lane for each slice of each sum, and it loads all its terms at once.
+INLINE void product_by_values(TABLE Product *op, const Box box, const Place at) {
+    TEAM
+    int s, g, r, c;
+    inside = locate(&op->header, box, 1, 1, team.seat, &s, &g, &r, &c);
+    const int terms = inside ? (op->depth - team.slice + team.slices - 1) >> op->header.slices : 0;
+    const int a_step = team.slices * op->a.k, b_step = team.slices * op->b.k, rider = op->rider ? CODE_MAP : 0;
+    const global float *a = START(op->a) + (g * op->a.g + r * op->a.r + team.slice * op->a.k);
+    const global float *b = START(op->b) + (g * op->b.g + c * op->b.c + team.slice * op->b.k);
+    Spot spot = LEADS ? spot_at(op, rider, g, r, c, at) : NO_SPOT;
+    asm volatile("" : "+l"(a), "+l"(b), "+l"(spot.out));
+    await(at);
+    float read[RIDER_READS], x[SMALL_TERMS], w[SMALL_TERMS], total = 0.0f;
+    read_spot(read, &spot);
+#define ADD_TERMS(count)                                                                        \
+    {                                                                                           \
+        UNROLL for (int i = 0; i < count; i++)                                                  \
+            x[i] = i < terms ? a[i * a_step] : 0.0f, w[i] = i < terms ? b[i * b_step] : 0.0f;   \
+        UNROLL for (int i = 0; i < count; i++) total += x[i] * w[i];                            \
+    }
+    if (op->depth <= 4 * team.slices) ADD_TERMS(4) else ADD_TERMS(SMALL_TERMS)
+#undef ADD_TERMS
+    if (team.in_warp) sum_slices(total);
+    else if (team.slices > 1) {
+        local float *parts = (local float *)at.scratch + at.lane;
+        *parts = total;
+        SYNC_LOCAL();
+        if (LEADS) UNROLL for (int i = 1; i < SMALL_SLICES; i++) total += i < team.slices ? parts[i * team.together] : 0.0f;
+    }
+    if (!LEADS) return;
+    total += read[START_OF_SUM];
+    if (op->activation != ACTIVATION_NONE || op->finite) total = finished(total, op);
+    *spot.out = total;
+    hand_on(rider, total, &spot, read, box, at);
 }

@@ -13,6 +13,8 @@ INLINE vec paced(const vec step, const int e, TABLE Update *op) {
     return parts.all;
 }
 
+typedef union { wide all; vec part[WIDTH / VECTOR]; } Vectors;
+
 // Most steps are `usual`: Adam's, with no penalty and at one pace. On a CPU they get a copy that asks no questions.
 INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bool usual) {
     global float *weights = DATA(op->weight), *first = DATA(op->first), *second = DATA(op->second);
@@ -24,34 +26,34 @@ INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bo
     const int apart = op->factor.r;
     Parts faults;
     faults.all = 0.0f;
-    FOR_BOX(VECTOR) {
+    FOR_BOX(WIDTH) {
         const int e = ELEMENT(op->weight);
-        if (LANES > 1 && c + 2 * LANES * VECTOR < box.c1) {
-            const int later = e + 2 * LANES * VECTOR;
+        if (LANES > 1 && c + LANES * WIDTH < box.c1) {
+            const int later = e + (ONE_SAMPLE ? 1 : 2) * LANES * WIDTH;
             PREFETCH(weights + later);
             PREFETCH(first + later);
             if (second) PREFETCH(second + later);
         }
-        const vec w = VEC(weights + e), last = VEC(first + e), square = is_adam ? VEC(second + e) : (vec)(0.0f);
-        const vec given = factor ? factor[r * apart] * VEC(gradient + c) : scale * load(gradient + e, 1, box.c1 - c);
-        const vec raw = usual ? given : given - pull * w;
-        const ivec is_sound = magnitude(raw) < 1e18f;
-        const vec g = is_sound ? within(raw, clip) : (vec)(0.0f);
-        faults.all = is_sound ? faults.all : (vec)(1.0f);
-        vec step;
-        if (is_adam) {
-            const vec m = 0.9f * last + (1.0f - 0.9f) * g;
-            vec v = 0.999f * square + (1.0f - 0.999f) * g * g;
-            if (!usual) v = at_least(v, least);
-            VEC(first + e) = m;
-            VEC(second + e) = v;
-            step = v == 0.0f ? (vec)(0.0f) : m / (root(v) + epsilon);
-            step = rate * (usual ? step : step - l1 * sign_of(w) - l2 * w);
-        } else {
-            step = rate * g + 0.9f * last;
-            VEC(first + e) = step;
+        Vectors w = {WHOLE(weights + e)}, m = {WHOLE(first + e)}, v = {is_adam ? WHOLE(second + e) : (wide)(0.0f)};
+        const Vectors given = {factor ? factor[r * apart] * WHOLE(gradient + c)
+                                      : scale * load_wide(gradient + e, 1, box.c1 - c)};
+        UNROLL for (int i = 0; i < WIDTH / VECTOR; i++) {
+            const vec own = w.part[i], raw = usual ? given.part[i] : given.part[i] - pull * own;
+            const ivec is_sound = magnitude(raw) < 1e18f;
+            const vec g = is_sound ? within(raw, clip) : (vec)(0.0f);
+            faults.all = is_sound ? faults.all : (vec)(1.0f);
+            vec step;
+            if (is_adam) {
+                m.part[i] = 0.9f * m.part[i] + (1.0f - 0.9f) * g;
+                v.part[i] = 0.999f * v.part[i] + (1.0f - 0.999f) * g * g;
+                if (!usual) v.part[i] = at_least(v.part[i], least);
+                step = v.part[i] == 0.0f ? (vec)(0.0f) : m.part[i] / (root(v.part[i]) + epsilon);
+                step = rate * (usual ? step : step - l1 * sign_of(own) - l2 * own);
+            } else step = m.part[i] = rate * g + 0.9f * m.part[i];
+            w.part[i] = kept * own + (!usual && e < op->slow_end ? paced(step, e + i * VECTOR, op) : step);
         }
-        VEC(weights + e) = kept * w + (!usual && e < op->slow_end ? paced(step, e, op) : step);
+        WHOLE(weights + e) = w.all, WHOLE(first + e) = m.all;
+        if (is_adam) WHOLE(second + e) = v.all;
     }
     bool failed = false;
     UNROLL for (int i = 0; i < VECTOR; i++) failed |= faults.part[i] != 0.0f;

@@ -67,17 +67,11 @@ INLINE void wait_for_all(int2 first, const global int2 *waits, const int count, 
 }
 
 INLINE void await(const Place at) {
-    if (at.is_first && at.lane < min(at.task->waits, FETCHERS))
+    if (!at.is_first) return;
+    if (at.lane < min(at.task->waits, FETCHERS))
         wait_for_all(WAITS(at.task)[at.lane], WAITS(at.task), at.task->waits, at.task->round, at);
     SYNC();
 }
 #else
 #define await(at)
-#endif
-
-// A product that starts a chain finds its addresses first, while it would be idle anyway.
-#if ONE_SAMPLE && TENSOR_CORES && !defined(BAKED)
-#define AWAITS_ITSELF(chain) (((CHAIN Header *)(chain))->code == CODE_PRODUCT && ((CHAIN Product *)(chain))->rows)
-#else
-#define AWAITS_ITSELF(chain) false
 #endif

@@ -25,10 +25,14 @@ def of_box(op: Op, cut: Cut, variant: Variant) -> float:
     tile, start = as_size(map(min, cut.tile, op.size)), _START.get(op.operation, 0.4)
     if op.operation is table.PRODUCT and op.options.get("rows"):
         return of_blocks(op.size, steps_of(op), cut, variant)
+    if op.options.get("is_small"):
+        return 0.9
     if op.operation is table.PRODUCT:
         return 1.2 + prod(pieces(tile, cut.item)) * work_of(op) / (16 * variant.lanes)
     if op.operation is table.ATTEND:
         return start + op.size[2] * (0.5 + op.options["depth"] / 32) / 32
+    if op.operation is table.UPDATE:
+        return 0.6 + 0.6 * prod(pieces(tile, cut.item)) / variant.lanes
     values = prod(tile) * work_of(op) / (32 * variant.lanes)
     return (1 if variant.one_sample else 2) * start + 0.25 * values
 

@@ -9,12 +9,14 @@ from neuronet.device import durations, table
 from neuronet.device.jobs import as_size, pieces, work_of
 from neuronet.device.table import Cut, Op, Size
 from neuronet.device.tensor import Axes, round_up
-from neuronet.device.variant import BATCH, BLOCK, GPU_VECTOR, GRADIENT_BATCH, WARP_LINES, Variant
+from neuronet.device.variant import BATCH, BLOCK, GPU_VECTOR, GRADIENT_BATCH, SMALL_SLICES, SMALL_TERMS, WARP_LINES, Variant
 
 _SCALAR = (table.GATHER, table.DRAW, table.TIME_CODE)
 _NEURONS = (table.NEURON, table.NEURON_GRADIENT)
 _DOTS = {table.CORRELATE: "width", table.RELATE: "depth"}  # and the option that has their length
 _MOST_SLICES = 64
+_SMALL_WORK = 2**17  # multiplications, up to which lanes answer sooner than tensor cores
+_UPD, _UPM = 2, 4
 _SPREAD = 4  # a task has a cost of its own, so a map leaves all but one group in so many to others
 
 
@@ -41,7 +43,7 @@ def cut(op: Op, variant: Variant) -> Cut:
     spread = _SPREAD if op.operation is table.MAP else 1
     passes = max(1, min(8, prod(items) * slices * spread // (lanes * variant.groups)))
     if op.operation is table.UPDATE:  # nothing waits for it, so fewer tasks matter more than shorter ones
-        passes = 8 if variant.one_sample else 4
+        passes = _UPD if variant.one_sample else _UPM
     return Cut(_filled(items, passes * lanes // slices, item), item, slices, inner)
 
 
@@ -55,7 +57,7 @@ def given(op: Op, tile: Size, variant: Variant) -> tuple[Op, Cut]:
 
 
 def _item(op: Op, variant: Variant) -> Size:
-    return 1, 1, 1, 1 if op.operation in _SCALAR else variant.vector
+    return 1, 1, 1, 1 if op.operation in _SCALAR else variant.width if op.operation is table.UPDATE else variant.vector
 
 
 def _loop(op: Op, variant: Variant) -> tuple[int, bool]:
@@ -103,6 +105,8 @@ def _power_of_two(most: int) -> int:
 def product(op: Op, variant: Variant) -> tuple[Op, Cut]:
     samples, groups, rows, columns = op.size
     depth, chunk, b = int(op.options["depth"]), int(op.options["chunk"]), op.operands["b"].strides
+    if variant.one_sample and variant.tensor_cores and (small := _by_values(op, variant)):
+        return replace(op, options=op.options | {"is_small": True}), small
     is_own = rows <= 4 and b["s"] != 0 and not variant.one_sample  # so that other samples' rows cannot fill a block
     is_thin = (rows == 1 or is_own) and chunk == 1 and (b["c"] == 1 or depth * columns <= 4096)
     if variant.one_sample:  # tensor cores answer sooner, until a single row makes them waste too much
@@ -122,6 +126,17 @@ def product(op: Op, variant: Variant) -> tuple[Op, Cut]:
     options: dict[str, float] = {"rows": rows}
     options |= {f"{name}_is_exact": op.operands[name].tensor.storage.spikes for name in "ab"}
     return replace(op, size=size, options=op.options | options), blocks
+
+
+def _by_values(op: Op, variant: Variant) -> Cut | None:
+    """Of a small product. Lanes to spare cut its sums down to four terms."""
+    values, depth = prod(op.size), work_of(op)
+    if values * depth > _SMALL_WORK or depth > SMALL_TERMS * SMALL_SLICES or op.options["chunk"] * op.size[0] > 1:
+        return None
+    least, most = (min(_power_of_two(2 * -(-depth // terms) - 1), SMALL_SLICES) for terms in (SMALL_TERMS, 4))
+    slices = max(least, _power_of_two(min(variant.lanes // values, most)))
+    inner = op.operands["b"].strides["k"] == 1 or op.size[3] == 1
+    return Cut(_filled(op.size, variant.lanes // slices, (1, 1, 1, 1)), slices=slices, inner=inner)
 
 
 def _by_rows(op: Op, tile: Size, variant: Variant) -> tuple[Op, Cut]:

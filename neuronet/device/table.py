@@ -97,7 +97,7 @@ PRODUCT = Operation(
     "product",
     reads="a b start",
     writes="out",
-    ints="depth chunk activation finite aligned rows a_is_exact b_is_exact rider",
+    ints="depth chunk activation finite aligned rows is_small a_is_exact b_is_exact rider",
 )
 MAP = Operation("map", reads="a b c", writes="out", ints="function activation finite accumulate", floats="p q shift")
 NEURON = Operation(

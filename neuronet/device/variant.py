@@ -11,6 +11,7 @@ MOST_REGISTERS = 128  # so that two groups of the most lanes fit a multiprocesso
 BUSY_LANES, BUSY_REGISTERS = 128, 168
 BLOCK = 32  # the side of the square of a product that as many lanes of a GPU sum together
 STEP = 16  # terms of a block's sum that tensor cores load at once
+SMALL_TERMS, SMALL_SLICES = 16, 16  # in a small product: the most terms for a lane, and lanes for a sum
 WARP_LINES = 16  # of attention
 BATCH = 4  # samples that a neuron's lane takes at once
 GRADIENT_BATCH = 2  # on the way back, where a GPU's lane has fewer registers to spare
@@ -90,6 +91,8 @@ class Variant:
             "REGISTERS": self.registers,
             "PANEL_VECTORS": self.panel_vectors,
             "BLOCK": BLOCK,
+            "SMALL_TERMS": SMALL_TERMS,
+            "SMALL_SLICES": SMALL_SLICES,
             "WARP_LINES": WARP_LINES,
             "BATCH": BATCH,
             "GRADIENT_BATCH": BATCH if self.is_cpu else GRADIENT_BATCH,

@@ -3,12 +3,15 @@
 import numpy as np
 
 from neuronet.description import Activation
-from neuronet.device.table import PRODUCT, Operand
+from neuronet.device.table import PRODUCT, Function, Operand
 from neuronet.device.tensor import Axes, Shape, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.ops.gradients import add_gradient, gradient_target, reversed_by, through_activation
-from neuronet.ops.memory import constant, ones
+from neuronet.ops.memory import constant, emit_map, ones
 from neuronet.ops.tape import current, emit, fresh, is_shared
+
+
+_TERMS, _SIZE, _LENGTH = 256, 2**14, 2048
 
 
 def product(
@@ -82,11 +85,13 @@ def add_product(x: Tensor, a: Tensor, b: Tensor, depth: int) -> None:
     if x.storage.constant:
         return
     out, accumulate = gradient_target(x)
-    if is_shared(x):
-        _sum_samples(a, b, out, depth, out if accumulate else None)
+    if is_shared(x) and current().samples * depth == 1:  # there is nothing to add up
+        emit_map(Function.MULTIPLY, out, a, b, accumulate=accumulate)
         is_plain = x.size == x.storage.size and x.runs() == [(x.size, 1)] and (a.size, b.size) == x.shape[1:]
-        if current().samples * depth == 1 and is_plain and not accumulate:
+        if is_plain and not accumulate:
             current().gradients[x.storage].factors = a[0, :, 0], b[0, 0]
+    elif is_shared(x):
+        _sum_samples(a, b, out, depth, out if accumulate else None)
     else:
         _emit(a, b, out, depth, out if accumulate else None)
 
@@ -98,7 +103,7 @@ def _sum_samples(a: Tensor, b: Tensor, out: Tensor, depth: int, start: Tensor | 
     if tape.variant.is_cpu:
         most = min(max(8, tape.variant.units), 2**19 // out.size, length // 32, length * out.size // 2**19)
     else:  # a work-group cuts its part up again, so the parts are longer, unless it would be alone
-        terms = 128 if length <= 1024 and out.size <= 2**13 else 1024
+        terms = 128 if length <= 1024 and out.size <= 2**13 else _TERMS if out.size <= _SIZE and length <= _LENGTH else 1024
         most = min(64, 2**22 // out.size, length // terms)
     chunks = next(count for count in range(max(1, most), 0, -1) if tape.samples % count == 0)
     flat = out.permute(*out.order).view((1, 1, out.size))
