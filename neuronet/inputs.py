@@ -35,6 +35,8 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     """
     array = as_floats(name, values)
     shape = array.shape
+    if not leading and shape == (size,) and _is_finite(array):
+        return array  # the usual bar, whose checks would otherwise take longer than a small net
     if len(shape) == leading + 2 and shape[-1] == size:
         front = leading + 1
     elif shape[leading:] == (size,):
@@ -49,7 +51,7 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     if front < 0 or 0 in shape[leading:]:
         bars = "bars, " * leading
         raise NeuroNetError(f"{name} must have shape [{bars}{size}] or [{bars}streams, {size}], not {list(shape)}.")
-    if finite and not (all(in_parts(_is_finite, array)) if leading else _is_finite(array)):
+    if finite and not all(in_parts(_is_finite, array)):
         where = np.argwhere(~np.isfinite(array))[0]
         raise NeuroNetError(
             f"{name} has {array[tuple(where)]} at {where.tolist()}, as float32. Replace or drop that bar."

@@ -1,6 +1,6 @@
 """What a net's latest call left on the device, and the gradients that linked nets send back to it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from neuronet.device.tensor import Floats, Tensor
@@ -19,9 +19,9 @@ class Link(NamedTuple):
 class LatestBar:
     forward: Forward
     front: tuple[int, ...]  # () for one stream given without that axis
-    output: Floats | None = None  # of feedForward, after which a backward pass may follow
+    output: Floats | None  # of feedForward, after which a backward pass may follow
+    received: dict[int, Floats]  # gradients that other nets sent, by layer
     sources: tuple[Link | None, ...] = (None, None)  # of the first and the second input
-    received: dict[int, Floats] = field(default_factory=dict)  # gradients that other nets sent, by layer
     backward: Backward | None = None
 
     def shaped(self, values: Floats) -> Floats:
@@ -40,6 +40,8 @@ class LatestBar:
     def send_gradients(self) -> None:
         """After a backward pass, to the nets that gave the inputs. It replaces what they had at those layers."""
         assert self.backward
+        if not any(self.sources):
+            return
         tensors = self.backward.input, self.backward.second
         links = [(link, tensor) for link, tensor in zip(self.sources, tensors, strict=True) if link]
         for link, _ in links:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from neuronet.device.tensor import Floats
 
-_PART_BYTES = 2**19  # that are worth a thread's time
+_PART_BYTES = 2**21  # that are worth a thread's time
 _THREADS = min(os.cpu_count() or 1, 4)
 _SHORT_ROW = 32
 
@@ -26,11 +26,13 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_parts(function: Callable[..., Result], *arrays: NDArray[Any]) -> list[Result]:
     """Calls it on parts of the arrays, which are cut along their first dimension."""
-    parts = min(arrays[0].nbytes // _PART_BYTES, len(arrays[0]), _THREADS)
-    if parts < 2:
+    if arrays[0].nbytes < 2 * _PART_BYTES:
         return [function(*arrays)]
+    parts = min(arrays[0].nbytes // _PART_BYTES, len(arrays[0]), _THREADS)
     cuts = [slice(len(arrays[0]) * part // parts, len(arrays[0]) * (part + 1) // parts) for part in range(parts)]
-    return list(_pool(os.getpid()).map(lambda cut: function(*(array[cut] for array in arrays)), cuts))
+    own, *others = ([array[cut] for array in arrays] for cut in cuts)
+    futures = [_pool(os.getpid()).submit(function, *each) for each in others]
+    return [function(*own), *(future.result() for future in futures)]
 
 
 def copy_rows(target: Floats, source: Floats) -> None:

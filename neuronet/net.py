@@ -121,16 +121,18 @@ class Net:
         values = samples("The input", x, model.sizes[0], 0, model.refuses_nan)
         if tem is not False and checked_flag("tem", tem):
             values = with_position_code(values, whole_number("window", window, 1))
-        others, front = second_input(second, model.second_size, values, 0), values.shape[:-1]
+        others = second_input(second, model.second_size, values, 0) if model.second_size else None
+        front = values.shape[:-1]
         draws: dict[int, Floats] = {}
         sizes: tuple[tuple[int, int], ...] = ()
         if noise is not None:
             draws = noise_by_layer(noise, [layer.noise_sizes() for layer in self.layers], values)
             sizes = tuple((index, draw.shape[-1]) for index, draw in draws.items())
         forward = self._passes.get((model,), 1, front[0] if front else 1, sizes, True)
-        y = forward.step(values, others, draws).copy().reshape(*front, -1)
-        self._bar = LatestBar(forward, front, y.copy(), links)
-        return y
+        y = forward.step(values, others, draws)
+        y = y if front else y[0]
+        self._bar = LatestBar(forward, front, y, {}, links)
+        return y.copy()
 
     def getResults(self) -> Floats:
         return self.GetLayerOutput(-1)
@@ -231,7 +233,7 @@ class Net:
             None if others is None else others.reshape(*shape, others.shape[-1]),
             index,
         )
-        self._bar = LatestBar(forward, values.shape[1:-1]) if forward else None
+        self._bar = LatestBar(forward, values.shape[1:-1], None, {}) if forward else None
         return ys.reshape(*values.shape[:-1], ys.shape[-1])
 
     def fit(
@@ -395,8 +397,8 @@ class Net:
     def _backward(self, bar: LatestBar, seed: Floats, goal: Goal) -> Backward:
         model, forward = self._model, bar.forward
         backward = bar.backward = forward.backward(goal)
-        records = backward.records(1)
-        backward.field(records, backward.seed)[...] = seed
+        records, own_seed = backward.record
+        own_seed[...] = seed
         updates = goal.updates and any(layer.training for layer in list(self.layers)[1 : goal.last + 1])
         if updates:
             backward.set_rates(records, model, backward.scope, np.array([self.training.rate_for(forward.streams)]))

@@ -1,6 +1,6 @@
 """Records a model's passes once, and replays them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,8 @@ from neuronet.ops.memory import assign
 from neuronet.ops.tape import Record, Scope, Tape, current, fresh, is_shared, reverse
 from neuronet.ops.update import follow, rates
 
-_STAGED_WORDS = 2**20  # sent and fetched at once
+_STAGED_WORDS, _STAGED_ON_GPU = 2**20, 2**22  # in all the records
+_PIECE_WORDS, _MOST_PIECES = 2**16, 6  # that are sent at once
 _SHARED_WORDS = 2**15  # from here on, a GPU's copy engine is faster than its kernels
 _MOST_STEPS = 4096
 
@@ -88,7 +89,8 @@ class Pass:
         outputs = [] if result.storage in storages else [result.storage]
         words = sum(storage.samples(self.bars, self.streams) * storage.pitch for storage in storages + outputs)
         repeats = many_steps and context.replay and not self.once
-        self.most_steps = min(max(1, _STAGED_WORDS // words), _MOST_STEPS) if repeats else 1
+        room = _STAGED_ON_GPU if context.is_gpu else _STAGED_WORDS
+        self.most_steps = min(max(1, room // words), _MOST_STEPS) if repeats else 1
         self.on_host = context.shares_memory and (not context.is_gpu or (keep_all and words <= _SHARED_WORDS))
         # The storage in the records that stands for each. A GPU should cross the bus only once for a value.
         self._recorded = {storage: storage for storage in storages + outputs}
@@ -110,7 +112,7 @@ class Pass:
             )
             for each in (storages, outputs)
         )
-        self._results, self._turn = results if outputs else self._feed, 0
+        self._results = results if outputs else self._feed
         self._states = [(model, model.state(tape.streams)) for model in models]
         given = [*(state for _, state in self._states), *(model.arena for model in models), *earlier]
         kept = [tensor.storage for tensor in readable if tensor]
@@ -132,8 +134,8 @@ class Pass:
         return (self.context.staging(self.most_steps * arena.size) if host is None else host).reshape(-1, arena.size)
 
     @cached_property
-    def _inputs(self) -> list[Floats]:
-        return [self._host_side(self._feed) for _ in range(2)]
+    def _inputs(self) -> Floats:
+        return self._host_side(self._feed)
 
     @cached_property
     def _outputs(self) -> tuple[Floats, Floats]:
@@ -142,9 +144,7 @@ class Pass:
         return records, self.result.of(_field(self._results, records, self._recorded[self.result.storage]))
 
     def records(self, steps: int) -> Floats:
-        """Two take turns, so that one can be filled while the other is on its way."""
-        self._turn = 1 - self._turn
-        return self._inputs[self._turn][:steps]
+        return self._inputs[:steps]
 
     def field(self, records: Floats, tensor: Tensor) -> Floats:
         """[steps, samples, size]: where an input goes in the records."""
@@ -154,11 +154,11 @@ class Pass:
         self.field(records, scope.control)[:, 0, 2:] = rates(plain, model.updates + 1)
         model.updates += len(records)
 
-    def replay(self, records: Floats) -> None:
-        """The host sends once, so the device never waits between steps."""
+    def replay(self, records: Floats, first: int = 0) -> None:
+        """They are the records from the `first` on."""
         if not self.on_host:
-            self.context.write((self._feed.buffers[0], 0), records)
-        self.plan.replay(len(records), self.on_host)
+            self.context.write((self._feed.buffers[0], first * self._feed.size), records)
+        self.plan.replay(len(records), self.on_host, first)
         for change in self.once:
             change()
 
@@ -242,10 +242,10 @@ class Forward(Pass):
     def backward(self, goal: "Goal") -> "Backward":
         model = self.models[0]
         # The rate is data, so changing it records nothing anew.
-        settings = (vars(model.training) | {"rate": None}, model.modes())
-        if self._backwards.get(goal, [None])[0] != settings:
-            self._backwards[goal] = settings, Backward(self, goal)
-        return self._backwards[goal][1]
+        settings, kept = (vars(model.training) | {"rate": None}, model.modes()), self._backwards.get(goal)
+        if kept is None or kept[0] != settings:
+            kept = self._backwards[goal] = settings, Backward(self, goal)
+        return kept[1]
 
     def part_output(self, layer: Layer) -> Floats | None:
         """[streams, size], after a differentiable pass. None for a layer that the pass did not apply."""
@@ -266,7 +266,7 @@ class Forward(Pass):
         return inputs, self.field(inputs, self.x)[0], second, self._outputs[1][0]
 
     def step(self, x: Floats, second: Floats | None, noise: Mapping[int, Floats]) -> Floats:
-        """One bar, with as little as possible left to do on the host. The next call overwrites the result."""
+        """[streams, size] for one bar, with as little as possible left to do on the host. The next overwrites it."""
         inputs, own_x, own_second, y = self._bar
         own_x[...] = x
         if own_second is not None:
@@ -275,7 +275,7 @@ class Forward(Pass):
             self.field(inputs, self.noise[index])[...] = draw
         self.replay(self.stamped(inputs))
         self._fetch(1)
-        return y
+        return y if y.ndim == 2 else y.reshape(self.streams, -1)
 
     def filled(self, records: Floats, *inputs: Floats | None) -> Floats:
         """With x, the second input and the target, each [steps, samples, size], as far as they are given."""
@@ -283,6 +283,15 @@ class Forward(Pass):
             if tensor and values is not None:
                 copy_rows(self.field(records, tensor), values)
         return records
+
+    def take_steps(self, records: Floats, inputs: Callable[[slice], Iterable[Floats | None]]) -> Floats:
+        """The results. `inputs` has those of some of the steps, so that a GPU can start while the rest are copied."""
+        steps = len(self.stamped(records))
+        pieces = 1 if self.on_host else min(max(1, records.size // _PIECE_WORDS), _MOST_PIECES)
+        for first in range(0, steps, length := -(-steps // pieces)):
+            piece = slice(first, min(first + length, steps))
+            self.replay(self.filled(records[piece], *inputs(piece)), first)
+        return self.results(steps)
 
     def stamped(self, records: Floats) -> Floats:
         """With the next random numbers, which are then used up."""
@@ -334,6 +343,11 @@ class Backward(Pass):
                 trace.record_updates(last, self.scope)
         results = [self.input, self.second, *self.layers, *self.parameters.values()]
         super().__init__([model], tape, [self.seed, self.scope.control], self.seed, results, forward.plan.arenas)
+
+    @cached_property
+    def record(self) -> tuple[Floats, Floats]:
+        """That of its inputs, and the seed in it."""
+        return self.records(1), self.field(self.records(1), self.seed)
 
     def read(self, gradient: Tensor | None, size: int) -> Floats:
         """[streams, size]; zeros where no gradient arrived."""

@@ -3,6 +3,7 @@
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,10 +42,10 @@ class Passes:
         layer: int = -1,
     ) -> Forward:
         """Gives a pass of one bar where the layers cannot take a block."""
-        key: tuple[object, ...] = (models, bars, streams, noise, differentiable, learns, layer)
+        key: tuple[object, ...] = (bars, streams, noise, differentiable, learns, layer)
         for model in models:
             training = model.training
-            key += (model.modes(), training if learns else (training.stfs_views, training.freeze_statistics))
+            key += (model, model.modes(), learns and training, training.stfs_views, training.freeze_statistics)
         found = self._kept.get(key)
         if (found.is_stale if found else key not in self._kept) or not models[0].context.replay:
             for model in models:
@@ -90,10 +91,13 @@ def run(
         if forward.bars > 1:
             _run_blocks(forward, *inputs, result[part].reshape(shape))
         else:
-            forward.replay(forward.stamped(forward.filled(forward.records(steps), *inputs)))
-            result[part] = forward.results(steps)
+            result[part] = forward.take_steps(forward.records(steps), partial(_rows, inputs))
         done = part.stop
     return result, forward
+
+
+def _rows(arrays: Sequence[Floats | None], rows: slice | NDArray[np.intp]) -> list[Floats | None]:
+    return [None if values is None else values[rows] for values in arrays]
 
 
 def _run_blocks(forward: Forward, xs: Floats, second: Floats | None, result: Floats) -> None:
@@ -139,25 +143,20 @@ def learn(
     errors, streams = np.empty(len(order)), order.shape[1]
     is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
 
-    def gathered(forward: Forward, done: int) -> tuple[Forward, slice, Floats]:
-        part = slice(done, min(done + min(forward.pace, forward.most_steps), len(order)))
-        rows = slice(part.start * streams, part.stop * streams) if is_in_order else order[part]
-        inputs = (None if values is None else values[rows] for values in data)
-        return forward, part, forward.filled(forward.records(part.stop - done), *inputs)
+    def inputs(done: int, piece: slice) -> list[Floats | None]:
+        start, stop = done + piece.start, done + piece.stop
+        return _rows(data, slice(start * streams, stop * streams) if is_in_order else order[start:stop])
 
-    done, ahead = 0, None
+    done = 0
     while done < len(order):
         forward, started = passes.get(models, 1, streams, learns=True), time.perf_counter()
         assert forward.target
-        _, part, records = ahead if ahead and ahead[0] is forward else gathered(forward, done)
+        records = forward.records(steps := min(forward.pace, len(order) - done))
+        part = slice(done, done + steps)
         for trace, rate in zip(forward.traces, rates, strict=True):
             forward.set_rates(records, trace.model, trace.scope, rate[part])
-        forward.replay(forward.stamped(records))
-        done, steps = part.stop, len(records)
-        is_busy = done < len(order) and not forward.on_host  # the device, while the host could go on
-        ahead = gathered(forward, done) if is_busy else None
-        wanted = forward.field(records, forward.target)
-        errors[part] = models[-1].layers[-1].errors(forward.results(steps), wanted).mean(1)
+        results, done = forward.take_steps(records, partial(inputs, done)), part.stop
+        errors[part] = models[-1].layers[-1].errors(results, forward.field(records, forward.target)).mean(1)
         divergence.check(forward, bool(np.isfinite(errors[part]).all()))
         if progress:
             progress(order[part].size, float(errors[part].mean()))

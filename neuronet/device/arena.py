@@ -30,7 +30,7 @@ class Arena:
         steps: int = 0,
         on_host: bool = False,
     ) -> None:
-        self.context, self.bars, self.streams = context, bars, streams
+        self.context, self.bars, self.streams, self.steps = context, bars, streams, steps
         apart = context.driver == "plain" and not steps
         lifetimes = {} if apart or lifetimes is None else lifetimes
         pages: list[int] = []
@@ -72,13 +72,16 @@ class Arena:
 
     def read(self, tensor: Tensor) -> Floats:
         """[samples, values], in the tensor's row-major order."""
-        host, (buffer, offset) = self.mirror(tensor.storage), self.addresses[tensor.storage]
-        values, offset = host.ravel()[: self.words(tensor.storage)], offset + self.step * self.size
+        storage = tensor.storage
+        (buffer, offset), samples = self.addresses[storage], storage.samples(self.bars, self.streams)
+        values, offset = np.empty(self.words(storage), np.float32), offset + self.step * self.size
         if buffer.host is None:
             self.context.read((buffer, offset), values)
         else:
             values[...] = buffer.host[offset : offset + values.size]
-        return np.ascontiguousarray(tensor.of(host)).reshape(len(host), -1)
+        strides = [4 * stride for stride in (storage.pitch, *tensor.strides)]
+        view: Floats = np.ndarray((samples, *tensor.shape), np.float32, values, 4 * tensor.offset, strides)
+        return np.ascontiguousarray(view).reshape(samples, -1)
 
     def write(self, tensor: Tensor, values: Floats | float) -> None:
         """Sets a whole storage from a number or from [samples, values]."""

@@ -16,7 +16,8 @@ from neuronet.device.table import SLOTS, Foreign
 from neuronet.device.tensor import Storage
 from neuronet.device.variant import Variant
 
-_CPU_SHARE = 2**19  # multiplications, or their like, between two waits from which a CPU uses all its cores
+# Multiplications, or their like, from which a CPU uses all its cores: between two waits, and to be worth waking them.
+_CPU_SHARE, _CPU_WAKING = 2**18, 2**22
 
 
 class Call(NamedTuple):
@@ -95,5 +96,7 @@ class Binder:
             return launch.tasks
         if not variant.is_cpu:
             return min(launch.tasks, variant.groups)
+        if launch.tasks == 1 or launch.work < max(_CPU_SHARE * launch.depth, _CPU_WAKING / self._records[0].steps):
+            return 1
         # PoCL deals groups out in runs, so it takes more of them than cores to give every core one.
-        return 1 if launch.work < _CPU_SHARE * launch.depth or launch.tasks == 1 else 4 * variant.units
+        return 4 * variant.units

@@ -73,24 +73,24 @@ class Plan:
     def read(self, tensor: Tensor) -> Floats:
         return self.arena(tensor.storage).read(tensor)
 
-    def replay(self, steps: int = 1, wait: bool = False) -> None:
-        """Takes the first records in turn."""
+    def replay(self, steps: int = 1, wait: bool = False, first: int = 0) -> None:
+        """Takes records in turn, from the `first` on."""
         queue, is_apart = self.queue, self.queue is not self.context.queue
-        step, most = 0, self._steps_at_once
+        step, end, most = first, first + steps, self._steps_at_once
         try:
             try:
-                while step < steps:
+                while step < end:
                     for call in self.calls:
-                        self.launch(queue, call, step, most if step + most < steps else steps - step)
+                        self.launch(queue, call, step, most if step + most < end else end - step)
                     step += most
             finally:  # after Ctrl-C too, since later commands would not wait for these
                 if wait or is_apart:
                     queue.finish()
-            if steps > 1:  # the host may have other work before it waits
+            if not wait:  # the host may have other work first
                 queue.flush()
         except cl.Error as error:
             raise self.context.failure("run its kernels", error) from error
-        self.records[0].step = self.records[1].step = steps - 1
+        self.records[0].step = self.records[1].step = end - 1
 
     def launch(
         self, queue: cl.CommandQueue, call: Call, step: int = 0, steps: int = 1, after: list[cl.Event] | None = None

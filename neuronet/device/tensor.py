@@ -46,7 +46,7 @@ class Storage:
         self.pitch = round_up(size, PADDING) + (2 * PADDING if size % 512 == 0 else 0)
 
     def samples(self, bars: int, streams: int) -> int:
-        return {Axes.SHARED: 1, Axes.STREAMS: streams, Axes.SAMPLES: bars * streams}[self.axes]
+        return bars * streams if self.axes is Axes.SAMPLES else streams if self.axes is Axes.STREAMS else 1
 
 
 @dataclass(frozen=True)
