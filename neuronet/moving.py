@@ -38,7 +38,8 @@ def in_parts(function: Callable[..., Result], *arrays: NDArray[Any]) -> list[Res
 def copy_rows(target: Floats, source: Floats) -> None:
     """Of [steps, samples, size]."""
     source = source.reshape(target.shape)
-    if target.shape[-1] < _SHORT_ROW and source.strides[-1] == 4:  # NumPy is faster if it takes each as one value
+    is_padded = target.strides[1] > 4 * target.shape[2]
+    if is_padded and target.shape[2] < _SHORT_ROW and source.strides[2] == 4:  # faster with each row as one value
         row = np.dtype((np.void, 4 * target.shape[-1]))
         np.copyto(target.view(row), source.view(row))
     else:

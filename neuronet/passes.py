@@ -10,22 +10,16 @@ from neuronet.device.arena import Arena
 from neuronet.device.pipeline import Pipeline
 from neuronet.device.plan import Plan
 from neuronet.device.self_test import check_driver
-from neuronet.device.table import Step
-from neuronet.device.tensor import Axes, Doubles, Floats, Storage, Tensor
+from neuronet.device.tensor import Axes, Doubles, Floats, Tensor
 from neuronet.errors import NeuroNetError
 from neuronet.layers import Layer
 from neuronet.model import Model
 from neuronet.moving import copy_rows
 from neuronet.ops.elementwise import copied, finite_part, reshape
 from neuronet.ops.gradients import add_gradient, gradient_of, through_activation
-from neuronet.ops.memory import assign
 from neuronet.ops.tape import Record, Scope, Tape, current, fresh, is_shared, reverse
 from neuronet.ops.update import follow, rates
-
-_STAGED_WORDS, _STAGED_ON_GPU = 2**20, 2**22  # in all the records
-_PIECE_WORDS, _MOST_PIECES = 2**16, 6  # that are sent at once
-_SHARED_WORDS = 2**15  # from here on, a GPU's copy engine is faster than its kernels
-_MOST_STEPS = 4096
+from neuronet.records import Records
 
 
 class Trace:
@@ -66,11 +60,7 @@ class Trace:
 
 
 class Pass:
-    """A plan, and the record of inputs that the host writes for each step.
-
-    Each step leaves a record of its `result`. A pass with `many_steps` has room for more than one.
-    Where that saves time, the records are `on_host`: kernels use them in place, and a replay is waited for.
-    """
+    """A plan, and the records of its `inputs` and its `result`."""
 
     def __init__(
         self,
@@ -84,40 +74,14 @@ class Pass:
         many_steps: bool = False,
     ) -> None:
         self.context, self.bars, self.streams, self.once = models[0].context, tape.bars, tape.streams, tape.once
-        self.models, self.result, context, steps = models, result, self.context, tape.steps
-        storages = [tensor.storage for tensor in inputs if tensor]
-        outputs = [] if result.storage in storages else [result.storage]
-        words = sum(storage.samples(self.bars, self.streams) * storage.pitch for storage in storages + outputs)
+        self.models, self.result, context = models, result, self.context
         repeats = many_steps and context.replay and not self.once
-        room = _STAGED_ON_GPU if context.is_gpu else _STAGED_WORDS
-        self.most_steps = min(max(1, room // words), _MOST_STEPS) if repeats else 1
-        self.on_host = context.shares_memory and (not context.is_gpu or (keep_all and words <= _SHARED_WORDS))
-        # The storage in the records that stands for each. A GPU should cross the bus only once for a value.
-        self._recorded = {storage: storage for storage in storages + outputs}
-        if self.on_host and context.is_gpu:
-            # Not the random counter, whose bits a copy of floats would take for a tiny number and make 0.
-            twins = {s: Storage(s.size, s.axes) for s in self._recorded if s.axes is Axes.SAMPLES}
-            self._recorded |= twins
-            sent, returned = ([(twins[s], s) for s in each if s in twins] for each in (storages, outputs))
-            steps = [*_copies(tape, sent), *steps, *_copies(tape, [pair[::-1] for pair in returned])]
-        self._feed, results = (
-            Arena(
-                context,
-                map(self._recorded.__getitem__, each),
-                self.bars,
-                self.streams,
-                None,
-                self.most_steps,
-                self.on_host,
-            )
-            for each in (storages, outputs)
-        )
-        self._results = results if outputs else self._feed
+        self.records = records = Records(context, tape, filter(None, inputs), result, repeats, is_prompt=keep_all)
         self._states = [(model, model.state(tape.streams)) for model in models]
         given = [*(state for _, state in self._states), *(model.arena for model in models), *earlier]
-        kept = [tensor.storage for tensor in readable if tensor]
+        kept = [*(tensor.storage for tensor in readable if tensor), *records.arenas[1].addresses]
         self.plan = Plan(
-            context, steps, self.bars, self.streams, given, kept, keep_all, (self._feed, results), _has_extras(models)
+            context, records.steps, self.bars, self.streams, given, kept, keep_all, records.arenas, _has_extras(models)
         )
 
     @property
@@ -128,68 +92,22 @@ class Pass:
                 return True
         return False
 
-    def _host_side(self, arena: Arena) -> Floats:
-        """[most_steps, words]"""
-        host = arena.buffers[0].host
-        return (self.context.staging(self.most_steps * arena.size) if host is None else host).reshape(-1, arena.size)
-
-    @cached_property
-    def _inputs(self) -> Floats:
-        return self._host_side(self._feed)
-
-    @cached_property
-    def _outputs(self) -> tuple[Floats, Floats]:
-        """The records of results, and the result in them."""
-        records = self._host_side(self._results)
-        return records, self.result.of(_field(self._results, records, self._recorded[self.result.storage]))
-
-    def records(self, steps: int) -> Floats:
-        return self._inputs[:steps]
-
-    def field(self, records: Floats, tensor: Tensor) -> Floats:
-        """[steps, samples, size]: where an input goes in the records."""
-        return _field(self._feed, records, self._recorded[tensor.storage])
-
     def set_rates(self, records: Floats, model: Model, scope: Scope, plain: Doubles) -> None:
-        self.field(records, scope.control)[:, 0, 2:] = rates(plain, model.updates + 1)
+        self.records.field(records, scope.control)[:, 0, 2:] = rates(plain, model.updates + 1)
         model.updates += len(records)
 
-    def replay(self, records: Floats, first: int = 0) -> None:
-        """They are the records from the `first` on."""
-        if not self.on_host:
-            self.context.write((self._feed.buffers[0], first * self._feed.size), records)
-        self.plan.replay(len(records), self.on_host, first)
+    def replay(self, inputs: Floats, first: int = 0) -> None:
+        """They are the records' inputs from the `first` on."""
+        if not (on_host := self.records.on_host):
+            self.records.send(inputs, first)
+        self.plan.replay(len(inputs), on_host, first)
         for change in self.once:
             change()
-
-    def results(self, steps: int) -> Floats:
-        """Of the latest replay, until the next: [steps, samples, size]."""
-        self._fetch(steps)
-        return self._outputs[1][:steps].reshape(steps, self.bars * self.streams, -1)
-
-    def _fetch(self, steps: int) -> None:
-        if not self.on_host:
-            self.context.read((self._results.buffers[0], 0), self._outputs[0][:steps])
 
 
 def _has_extras(models: Sequence[Model]) -> bool:
     """All their passes then use that program, so that no other is compiled."""
     return any(model.extras for model in models)
-
-
-def _copies(like: Tape, pairs: Iterable[tuple[Storage, Storage]]) -> list[Step]:
-    """From the first of each pair to the second."""
-    with Tape(like.variant, like.bars, like.streams, differentiable=False).active() as tape:
-        for source, target in pairs:
-            assign(Tensor(target, (target.size,), (1,)), Tensor(source, (source.size,), (1,)))
-    return tape.steps
-
-
-def _field(arena: Arena, records: Floats, storage: Storage) -> Floats:
-    """[steps, samples, size]"""
-    shape = (len(records), storage.samples(arena.bars, arena.streams), storage.size)
-    strides = (records.strides[0], 4 * storage.pitch, 4)
-    return np.ndarray(shape, np.float32, records, 4 * arena.addresses[storage][1], strides)
 
 
 class Forward(Pass):
@@ -261,9 +179,9 @@ class Forward(Pass):
     @cached_property
     def _bar(self) -> tuple[Floats, Floats, Floats | None, Floats]:
         """A record of inputs, views of x and the second input in it, and one of the result."""
-        inputs = self.records(1)
-        second = self.field(inputs, self.second)[0] if self.second else None
-        return inputs, self.field(inputs, self.x)[0], second, self._outputs[1][0]
+        inputs = self.records.inputs[:1]
+        second = self.records.field(inputs, self.second)[0] if self.second else None
+        return inputs, self.records.field(inputs, self.x)[0], second, self.records.results[0]
 
     def step(self, x: Floats, second: Floats | None, noise: Mapping[int, Floats]) -> Floats:
         """[streams, size] for one bar, with as little as possible left to do on the host. The next overwrites it."""
@@ -272,26 +190,25 @@ class Forward(Pass):
         if own_second is not None:
             own_second[...] = second
         for index, draw in noise.items():
-            self.field(inputs, self.noise[index])[...] = draw
+            self.records.field(inputs, self.noise[index])[...] = draw
         self.replay(self.stamped(inputs))
-        self._fetch(1)
+        self.records.fetch(1)
         return y if y.ndim == 2 else y.reshape(self.streams, -1)
 
     def filled(self, records: Floats, *inputs: Floats | None) -> Floats:
         """With x, the second input and the target, each [steps, samples, size], as far as they are given."""
         for tensor, values in zip((self.x, self.second, self.target), inputs, strict=False):
             if tensor and values is not None:
-                copy_rows(self.field(records, tensor), values)
+                copy_rows(self.records.field(records, tensor), values)
         return records
 
     def take_steps(self, records: Floats, inputs: Callable[[slice], Iterable[Floats | None]]) -> Floats:
-        """The results. `inputs` has those of some of the steps, so that a GPU can start while the rest are copied."""
+        """[steps, streams, size], until the next replay. `inputs` gives what `filled` takes, for some of the steps."""
         steps = len(self.stamped(records))
-        pieces = 1 if self.on_host else min(max(1, records.size // _PIECE_WORDS), _MOST_PIECES)
-        for first in range(0, steps, length := -(-steps // pieces)):
-            piece = slice(first, min(first + length, steps))
-            self.replay(self.filled(records[piece], *inputs(piece)), first)
-        return self.results(steps)
+        for piece in self.records.pieces(steps):
+            self.replay(self.filled(records[piece], *inputs(piece)), piece.start)
+        self.records.fetch(steps)
+        return self.records.results[:steps].reshape(steps, self.streams, -1)
 
     def stamped(self, records: Floats) -> Floats:
         """With the next random numbers, which are then used up."""
@@ -299,7 +216,7 @@ class Forward(Pass):
             model = trace.model
             model.used_states.add(self.streams)
             if trace.draws:
-                clock = self.field(records, trace.scope.control).view(np.uint32)[:, 0]
+                clock = self.records.field(records, trace.scope.control).view(np.uint32)[:, 0]
                 clock[:, 0], clock[:, 1] = model.random_key, (model.draws + self.bars * np.arange(len(records))) % 2**32
                 model.draws += self.bars * len(records)
         return records
@@ -347,7 +264,7 @@ class Backward(Pass):
     @cached_property
     def record(self) -> tuple[Floats, Floats]:
         """That of its inputs, and the seed in it."""
-        return self.records(1), self.field(self.records(1), self.seed)
+        return self.records.inputs, self.records.field(self.records.inputs, self.seed)
 
     def read(self, gradient: Tensor | None, size: int) -> Floats:
         """[streams, size]; zeros where no gradient arrived."""

@@ -85,13 +85,13 @@ def run(
     while done < bars:
         # Powers of two, so that series of any length share a few plans.
         forward = passes.get(models, 1 << min(most, bars - done).bit_length() - 1, streams, layer=layer)
-        steps = (bars - done) // forward.bars if forward.bars > 1 else min(bars - done, forward.most_steps)
+        steps = (bars - done) // forward.bars if forward.bars > 1 else min(bars - done, forward.records.most_steps)
         part, shape = slice(done, done + steps * forward.bars), (steps, forward.bars * streams, -1)
         inputs = xs[part].reshape(shape), None if second is None else second[part].reshape(shape)
         if forward.bars > 1:
             _run_blocks(forward, *inputs, result[part].reshape(shape))
         else:
-            result[part] = forward.take_steps(forward.records(steps), partial(_rows, inputs))
+            result[part] = forward.take_steps(forward.records.inputs[:steps], partial(_rows, inputs))
         done = part.stop
     return result, forward
 
@@ -151,16 +151,17 @@ def learn(
     while done < len(order):
         forward, started = passes.get(models, 1, streams, learns=True), time.perf_counter()
         assert forward.target
-        records = forward.records(steps := min(forward.pace, len(order) - done))
-        part = slice(done, done + steps)
+        steps = min(forward.pace, len(order) - done)
+        part, records = slice(done, done + steps), forward.records.inputs[:steps]
         for trace, rate in zip(forward.traces, rates, strict=True):
             forward.set_rates(records, trace.model, trace.scope, rate[part])
         results, done = forward.take_steps(records, partial(inputs, done)), part.stop
-        errors[part] = models[-1].layers[-1].errors(results, forward.field(records, forward.target)).mean(1)
+        errors[part] = models[-1].layers[-1].errors(results, forward.records.field(records, forward.target)).mean(1)
         divergence.check(forward, bool(np.isfinite(errors[part]).all()))
         if progress:
             progress(order[part].size, float(errors[part].mean()))
         # As many steps as fit between two reports. The result does not depend on it.
         seconds = (time.perf_counter() - started) / steps
-        forward.pace = max(1, min(16 * forward.pace, forward.most_steps, int(_REPORT_SECONDS / max(seconds, 1e-9))))
+        fitting = int(_REPORT_SECONDS / max(seconds, 1e-9))
+        forward.pace = max(1, min(16 * forward.pace, forward.records.most_steps, fitting))
     return errors

@@ -11,7 +11,7 @@ from tests.manual import ROOT
 # A part imports only from those after it.
 ORDER = """
 __main__ cli __init__ trading porting checking net
-latest persistence summary series divergence passes model building
+latest persistence summary series divergence passes records model building
 layers ops
 market formats presets inputs moving
 device

@@ -9,27 +9,29 @@ from neuronet.device.table import Cut, Op, Operand, Size
 from neuronet.device.variant import Variant
 
 _AXES = "grc"
-_CHAINS = True
 _OF_WHOLE_VECTORS = (table.NEURON, table.NEURON_GRADIENT, table.UPDATE)
 _ELEMENT_WISE = (*_OF_WHOLE_VECTORS, table.MAP, table.GRU, table.GRU_GRADIENT)
 
 
 def join(job: Job, later: Job, variant: Variant) -> bool:
     """Appends an operation on one sample to the job's chain, if each task then reads only what it wrote itself."""
-    ((op, own_cut),), first = later.chain, -1 if job.tasks == 1 and job.chain[-1][0].options.get("is_small") else 0
-    head, cut = job.chain[first]
+    ((op, own_cut),) = later.chain
     if sum(each.operation.words for each, _ in job.chain) + op.operation.words > variant.chain_words:
         return False
     # Nothing waits for an update, so a GPU has better things to do first.
     if op.operation is table.UPDATE and not variant.is_cpu:
         return False
-    if rider := _rider(op, Job(job.chain[first:]), variant):
-        if len(job.chain[first:]) == 1 and _takes_in_registers(rider, head):
+    # A small product may stand anywhere in a single task's chain, and has riders of its own.
+    first = -1 if job.tasks == 1 and job.chain[-1][0].options.get("is_small") else 0
+    (head, cut), *others = hosts = job.chain[first:]
+    if rider := _rider(op, Job(hosts), variant):
+        if not others and _takes_in_registers(rider, head):
             job.chain[first] = replace(head, options=head.options | {"rider": op.operation.code}), cut
         job.chain.append((rider, Cut(cut.tile, (1, 1, 1, variant.vector))))
         return True
-    # On tensor cores, a product gains as much by finding its addresses while it waits.
-    if job.tasks == later.tasks == 1 and not (op.operation is table.PRODUCT and variant.tensor_cores and not (op.options.get("is_small") and _CHAINS)):
+    # On tensor cores, a larger product gains as much by finding its addresses while it waits.
+    stays_apart = op.operation is table.PRODUCT and variant.tensor_cores and not op.options.get("is_small")
+    if job.tasks == later.tasks == 1 and not stays_apart:
         job.chain.append((op, own_cut))
         return True
     return False
@@ -55,7 +57,7 @@ def _rider(op: Op, job: Job, variant: Variant) -> Op | None:
 
 
 def _takes_in_registers(rider: Op, head: Op) -> bool:
-    """Whether kernels/product_lean.cl can hand it the product's values."""
+    """Whether kernels/riders.cl can hand it the product's values."""
     if head.options.get("is_small"):
         return rider.operation is table.MAP
     if head.operation is not table.PRODUCT or not head.options.get("rows"):

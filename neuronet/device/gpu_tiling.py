@@ -9,14 +9,23 @@ from neuronet.device import durations, table
 from neuronet.device.jobs import as_size, pieces, work_of
 from neuronet.device.table import Cut, Op, Size
 from neuronet.device.tensor import Axes, round_up
-from neuronet.device.variant import BATCH, BLOCK, GPU_VECTOR, GRADIENT_BATCH, SMALL_SLICES, SMALL_TERMS, WARP_LINES, Variant
+from neuronet.device.variant import (
+    BATCH,
+    BLOCK,
+    GPU_VECTOR,
+    GRADIENT_BATCH,
+    SMALL_SLICES,
+    SMALL_TERMS,
+    WARP_LINES,
+    Variant,
+)
 
 _SCALAR = (table.GATHER, table.DRAW, table.TIME_CODE)
 _NEURONS = (table.NEURON, table.NEURON_GRADIENT)
 _DOTS = {table.CORRELATE: "width", table.RELATE: "depth"}  # and the option that has their length
 _MOST_SLICES = 64
 _SMALL_WORK = 2**17  # multiplications, up to which lanes answer sooner than tensor cores
-_UPD, _UPM = 2, 4
+_UPDATE_ITEMS = 2**12  # of an update, for each further pass that its tasks make
 _SPREAD = 4  # a task has a cost of its own, so a map leaves all but one group in so many to others
 
 
@@ -42,8 +51,8 @@ def cut(op: Op, variant: Variant) -> Cut:
     slices = _power_of_two(min(wanted, loop // (1 if op.operation in _DOTS else 2), _MOST_SLICES))
     spread = _SPREAD if op.operation is table.MAP else 1
     passes = max(1, min(8, prod(items) * slices * spread // (lanes * variant.groups)))
-    if op.operation is table.UPDATE:  # nothing waits for it, so fewer tasks matter more than shorter ones
-        passes = _UPD if variant.one_sample else _UPM
+    if op.operation is table.UPDATE:  # little waits for a large one, so fewer tasks matter more than shorter ones
+        passes = min(4, 1 + prod(items) // _UPDATE_ITEMS)
     return Cut(_filled(items, passes * lanes // slices, item), item, slices, inner)
 
 

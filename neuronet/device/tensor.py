@@ -45,6 +45,12 @@ class Storage:
         # Samples a power of two apart would all fall into the same few cache sets.
         self.pitch = round_up(size, PADDING) + (2 * PADDING if size % 512 == 0 else 0)
 
+    def packed(self) -> "Storage":
+        """A twin with no padding between its samples. Only a map may touch it."""
+        twin = Storage(self.size, self.axes)
+        twin.pitch = self.size
+        return twin
+
     def samples(self, bars: int, streams: int) -> int:
         return bars * streams if self.axes is Axes.SAMPLES else streams if self.axes is Axes.STREAMS else 1
 

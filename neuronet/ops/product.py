@@ -11,9 +11,6 @@ from neuronet.ops.memory import constant, emit_map, ones
 from neuronet.ops.tape import current, emit, fresh, is_shared
 
 
-_TERMS, _SIZE, _LENGTH = 256, 2**14, 2048
-
-
 def product(
     x: Tensor,
     w: Tensor,
@@ -103,7 +100,7 @@ def _sum_samples(a: Tensor, b: Tensor, out: Tensor, depth: int, start: Tensor | 
     if tape.variant.is_cpu:
         most = min(max(8, tape.variant.units), 2**19 // out.size, length // 32, length * out.size // 2**19)
     else:  # a work-group cuts its part up again, so the parts are longer, unless it would be alone
-        terms = 128 if length <= 1024 and out.size <= 2**13 else _TERMS if out.size <= _SIZE and length <= _LENGTH else 1024
+        terms = 128 if length <= 2048 and out.size <= 2**14 else 1024
         most = min(64, 2**22 // out.size, length // terms)
     chunks = next(count for count in range(max(1, most), 0, -1) if tape.samples % count == 0)
     flat = out.permute(*out.order).view((1, 1, out.size))

@@ -1,5 +1,7 @@
 """The fast paths against the plain one, at sizes that fill several tasks, and against themselves."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -40,6 +42,26 @@ def test_chains_give_the_gradients_of_single_operations(each_ctx, name):
     for path, gradient in wanted.items():
         tolerance = 1e-4 * np.abs(gradient).max() + 1e-6 * largest
         np.testing.assert_allclose(actual[path], gradient, rtol=0, atol=tolerance, err_msg=path)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_chains_of_products_of_any_size_agree_with_numpy(ctx, seed):
+    """The sizes lie on both sides of where a GPU shares one sample's products out in another way."""
+    rng = np.random.default_rng(seed)
+    rows, sizes = int(rng.choice([1, 1, 3, 17])), rng.choice([1, 4, 5, 13, 16, 17, 64, 65, 255, 256, 257, 600], 7)
+    maps = [layer("ConvOCL", count=rows, window=n, step=n, window_out=m, activation="TANH") for n, m in pairwise(sizes)]
+    net = nn.Net(ctx, net_of(rows * sizes[0], *maps), training=nn.Training(init_scale=2))
+    arrays, values = net.arrays(), [rng.normal(size=(rows, sizes[0]))]
+    for index in range(1, len(sizes)):
+        values.append(np.tanh(values[-1] @ arrays[f"{index}/weight"][0].T + arrays[f"{index}/bias"]))
+    assert_close(net.feedForward(values[0].ravel()), values[-1].ravel())
+    g = rng.normal(size=values[-1].shape)
+    actual = net.gradients(g.ravel())
+    for index in range(len(maps), 0, -1):
+        g = g * (1 - values[index] ** 2)
+        assert_close(actual[f"{index}/weight"][0], g.T @ values[index - 1])
+        g = g @ arrays[f"{index}/weight"][0]
+    assert_close(actual["input"], g.ravel())
 
 
 @pytest.mark.parametrize("streams", [1, 8])

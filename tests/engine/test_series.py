@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import neuronet as nn
-from neuronet import series
+from neuronet import records, series
 from neuronet.device import drivers
 from tests.conftest import context_for
 from tests.engine.cases import CASES, WITH_QUIRKS, assert_close, bars, layer, net_of, randomise
@@ -104,6 +104,23 @@ def test_fit_is_a_loop_of_backprop(each_ctx, dialect, streams):
         errors.append(stepped.backProp(targets[step::6]))
     assert error == pytest.approx(np.mean(errors))
     np.testing.assert_equal(fitted.arrays(), stepped.arrays())
+
+
+@pytest.mark.parametrize("path", ["default", "levels"])
+def test_fit_of_many_streams_sent_in_pieces_is_a_loop_of_backprop(path, monkeypatch):
+    monkeypatch.setattr(records, "_PIECE_WORDS", 1)
+    streams, steps = records._PACKED_STREAMS + 3, 31  # rounds of 1, 16 and 14 steps, whose last pieces are short
+    fitted, stepped = (nn.Net(context_for(path), [*CASES["noisy_norm"], CASES["dense"][1]]) for _ in range(2))
+    rng = np.random.default_rng(0)
+    xs, targets = (rng.normal(size=(steps * streams, size)) for size in (7, fitted.sizes[-1]))
+    (error,) = fitted.fit(xs, targets, streams=streams, clear=False)
+    errors = []
+    for step in range(steps):
+        stepped.feedForward(xs[step::steps])
+        errors.append(stepped.backProp(targets[step::steps]))
+    assert error == pytest.approx(np.mean(errors))
+    np.testing.assert_equal(fitted.arrays(), stepped.arrays())
+    np.testing.assert_equal(fitted.run(xs[None, :streams])[0], stepped.feedForward(xs[:streams]))
 
 
 def test_streams_cover_the_series_evenly():
