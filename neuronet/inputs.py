@@ -1,14 +1,14 @@
 """Checks the arrays that users give to a net."""
 
 from collections.abc import Mapping, Sequence
-from math import isfinite, prod
+from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neuronet.device.tensor import Floats
 from neuronet.errors import NeuroNetError
-from neuronet.moving import in_parts
+from neuronet.moving import is_finite
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
@@ -24,10 +24,6 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
         raise NeuroNetError(f"{name} must be an array of real numbers: {error}.") from None
 
 
-def _is_finite(array: Floats) -> bool:
-    return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())  # a finite sum settles it far sooner
-
-
 def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool = True) -> Floats:
     """`values` as [..., size], with `leading` dimensions in front, and one more if it has streams.
 
@@ -35,7 +31,7 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     """
     array = as_floats(name, values)
     shape = array.shape
-    if not leading and shape == (size,) and _is_finite(array):
+    if not leading and shape == (size,) and is_finite(array):
         return array  # the usual bar, whose checks would otherwise take longer than a small net
     if len(shape) == leading + 2 and shape[-1] == size:
         front = leading + 1
@@ -51,7 +47,7 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     if front < 0 or 0 in shape[leading:]:
         bars = "bars, " * leading
         raise NeuroNetError(f"{name} must have shape [{bars}{size}] or [{bars}streams, {size}], not {list(shape)}.")
-    if finite and not all(in_parts(_is_finite, array)):
+    if finite and not is_finite(array):
         where = np.argwhere(~np.isfinite(array))[0]
         raise NeuroNetError(
             f"{name} has {array[tuple(where)]} at {where.tolist()}, as float32. Replace or drop that bar."
