@@ -15,7 +15,7 @@ from neuronet.ops.tape import Tape
 _WORDS, _WORDS_ON_GPU, _MOST_STEPS = 2**20, 2**22, 4096  # in all the records
 _SHARED_WORDS = 2**15  # from here on, a GPU's copy engine is faster than its kernels
 _PACKED_STREAMS = 256  # from here on, the host takes longer to pad their rows than the device
-_PIECE_WORDS, _MOST_PIECES = 2**16, 6
+_PIECE_WORDS, _MOST_PIECES = 2**16, 4  # each costs the host and the device some 40 microseconds
 
 
 class Records:
