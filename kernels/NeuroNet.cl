@@ -26,8 +26,10 @@
 #include "squares.cl"
 #include "product_gpu.cl"
 #endif
-#if TENSOR_CORES && !defined(BAKED)
-#include "attention.cl"
+#if LANES == 1
+#include "attention_cpu.cl"
+#elif TENSOR_CORES && !defined(BAKED)
+#include "attention_gpu.cl"
 #else
 #define attend(op, box, at)  // never recorded
 #define STAGED_VECTORS 0

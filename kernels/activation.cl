@@ -7,6 +7,13 @@ INLINE vec within(const vec x, const float limit) { return at_most(at_least(x, -
 INLINE vec sign_of(const vec x) { return x > 0.0f ? (vec)(1.0f) : x < 0.0f ? (vec)(-1.0f) : (vec)(0.0f); }
 INLINE vec finite_part(const vec x) { return magnitude(x) <= FLT_MAX ? x : (vec)(0.0f); }
 
+// first, first + 1, ...
+INLINE vec counting(const int first) {
+    Parts v;
+    UNROLL for (int i = 0; i < VECTOR; i++) v.part[i] = i;
+    return v.all + (float)first;
+}
+
 // 1 / sqrt(x) for x > 0; finite at 0.
 INLINE vec inverse_root(const vec x) {
 #if LANES > 1
@@ -48,10 +55,21 @@ INLINE vec exp_of(const vec x) {
 #endif
 }
 
+// Of a score less the largest. Below -80 it is nothing beside the largest weight, which is 1.
+INLINE vec softmax_weight(const vec d) { return d < -80.0f ? (vec)(0.0f) : exp_of(d); }
+
 INLINE vec exp_minus_one(const vec x) {
     vec power;
     const vec rest = exp_parts(x, &power);
     return power * rest + (power - 1.0f);
+}
+
+// ln x for normal x > 0, as n ln 2 + 2 atanh((m - 1) / (m + 1)) with m between the roots of 1/2 and 2.
+INLINE vec logarithm(const vec x) {
+    const ivec n = (as_ivec(x) - 0x3f3504f3) >> 23;
+    const vec m = as_vec(as_ivec(x) - n * 0x800000), s = (m - 1.0f) / (m + 1.0f), q = s * s;
+    const vec series = 2.0f + q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
+    return (as_vec(n + 0x4b400000) - 12582912.0f) * 0.693147181f + s * series;
 }
 
 INLINE vec sigmoid(const vec z) { return 1.0f / (1.0f + exp_of(-within(z, 20.0f))); }

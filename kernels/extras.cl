@@ -9,13 +9,6 @@
 // A flow at all scales is one array, the finest first. Scale s has `cells >> s` cells.
 INLINE int scale_start(const int cells, const int scale) { return 2 * cells - (2 * cells >> scale); }
 
-// first, first + 1, ...
-INLINE vec counting(const int first) {
-    Parts v;
-    UNROLL for (int i = 0; i < VECTOR; i++) v.part[i] = i;
-    return v.all + (float)first;
-}
-
 INLINE float sum_of(const vec x) {
 #if VECTOR == 16
     const float4 four = (x.lo + x.hi).lo + (x.lo + x.hi).hi;

@@ -28,14 +28,6 @@ BODY(loss_gradient, LossGradient) {
     FOR_BOX(VECTOR) STORE(out, op->out, -dy[s * op->dy.s] * LOAD(downhill, op->downhill));
 }
 
-// ln x for normal x > 0, as n ln 2 + 2 atanh((m - 1) / (m + 1)) with m between the roots of 1/2 and 2.
-INLINE vec logarithm(const vec x) {
-    const ivec n = (as_ivec(x) - 0x3f3504f3) >> 23;
-    const vec m = as_vec(as_ivec(x) - n * 0x800000), s = (m - 1.0f) / (m + 1.0f), q = s * s;
-    const vec series = 2.0f + q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
-    return (as_vec(n + 0x4b400000) - 12582912.0f) * 0.693147181f + s * series;
-}
-
 // The scale and the first cell of a flow's n-th vector, if it has so many. No vector spans two scales.
 INLINE bool vector_of_flow(int n, const int cells, const int scales, int *scale, int *i) {
     ROLLED for (*scale = 0; *scale < scales; n -= ((cells >> (*scale)++) + VECTOR - 1) / VECTOR)

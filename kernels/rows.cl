@@ -53,16 +53,13 @@ INLINE void softmax_row(OF_ROW, const vec diagonal, const int c) {
         ALONG_ROW PUT(out, scale * AT(x) * (AT(dy) - level));
         return;
     }
-    Parts numbers;
-    UNROLL for (int i = 0; i < VECTOR; i++) numbers.part[i] = c + i;
-    const vec own = numbers.all, first = op->masked ? own : (vec)(0.0f);
+    const vec own = counting(c), first = op->masked ? own : (vec)(0.0f);
 #define SCORE (scale * AT(x) + (own == (float)k ? diagonal : (vec)(0.0f)))
     vec most = -FLT_MAX, sum = 0.0f;
     ALONG_ROW most = first <= (float)k ? at_least(SCORE, most) : most;
     combine_slices(&most, 1, true);
     ALONG_ROW {
-        const vec d = SCORE - most;  // below -80 a weight is nothing beside the largest, which is 1
-        const vec e = ((first > (float)k) | (d < -80.0f)) ? (vec)(0.0f) : exp_of(within(d, 80.0f));
+        const vec e = first > (float)k ? (vec)(0.0f) : softmax_weight(SCORE - most);
         sum += e;
         if (HOLDS && k == team.slice) out->first = e;
         else PUT(out, e);

@@ -31,7 +31,7 @@ def samples(name: str, values: ArrayLike, size: int, leading: int, finite: bool 
     """
     array = as_floats(name, values)
     shape = array.shape
-    if not leading and shape == (size,) and is_finite(array):
+    if not leading and 0 < len(shape) < 3 and shape[-1] == size and shape[0] and is_finite(array):
         return array  # the usual bar, whose checks would otherwise take longer than a small net
     if len(shape) == leading + 2 and shape[-1] == size:
         front = leading + 1

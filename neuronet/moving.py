@@ -36,12 +36,12 @@ def _in_parts(function: Callable[..., Result], part_bytes: int, *arrays: NDArray
     return [function(*own), *(future.result() for future in futures)]
 
 
-def _is_finite(array: Floats) -> bool:
-    return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())  # a finite sum settles it far sooner
-
-
 def is_finite(array: Floats) -> bool:
     return _is_finite(array) if array.nbytes < _CHECKED_BYTES else all(_in_parts(_is_finite, _CHECKED_BYTES, array))
+
+
+def _is_finite(array: Floats) -> bool:
+    return isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())  # a finite sum settles it far sooner
 
 
 def copy_rows(target: Floats, source: Floats) -> None:

@@ -20,6 +20,7 @@ from neuronet.passes import Forward
 Progress = Callable[[int, float], None]
 
 _KEPT_PASSES = 24
+_CPU_WORDS, _CPU_SAMPLES = 2**19, 32  # in a block's widest activation, and in a block
 _PIPED_BARS = 128  # in a block, where its recurrences run beside other blocks
 _SENT_SAMPLES, _SENT_WORDS = 512, 2**19
 _REPORT_SECONDS = 0.25
@@ -66,14 +67,18 @@ class Passes:
 
 
 def block_size(models: Sequence[Model], streams: int) -> int:
-    """A CPU's activations should stay in its caches. A GPU needs enough of them to be busy."""
-    context = models[0].context
-    budget = 2**19 if context.variant.is_cpu else min(2**25, context.device.memory // 512)
+    """A CPU's activations should stay in its caches, unless few samples would then share each pass over the weights.
+
+    A GPU needs enough of them to be busy.
+    """
+    context, widest = models[0].context, max(model.widest for model in models)
+    on_cpu = min(max(_CPU_WORDS, _CPU_SAMPLES * widest), 4 * _CPU_WORDS)
+    budget = on_cpu if context.variant.is_cpu else min(2**25, context.device.memory // 512)
     is_piped = context.overlaps_blocks and any(model.recurs for model in models)
     most = 1 if not context.replay else _PIPED_BARS if is_piped else MOST_BARS
     if context.overlaps_blocks:  # the next block's inputs should travel while this one is computed
         most = min(most, max(_SENT_SAMPLES, _SENT_WORDS // (models[0].sizes[0] + models[0].second_size)) // streams)
-    return max(1, min(most, budget // (streams * max(model.widest for model in models))))
+    return max(1, min(most, budget // (streams * widest)))
 
 
 def run(

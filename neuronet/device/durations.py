@@ -1,11 +1,15 @@
 """About how many microseconds a task takes a GPU, from traces of an H100. They only ever choose among right plans."""
 
+from collections.abc import Callable, Iterable, Mapping
 from math import prod
+from typing import TypeVar
 
 from neuronet.device import table
 from neuronet.device.jobs import Job, as_size, pieces, work_of
 from neuronet.device.table import Cut, Op, Size
 from neuronet.device.variant import BLOCK, STEP, Variant
+
+Work = TypeVar("Work")
 
 HOP = 1.0  # from the end of a job to the start of one that waits for it
 
@@ -19,6 +23,19 @@ def of_task(job: Job, variant: Variant) -> float:
 def of_job(job: Job, variant: Variant) -> float:
     """With the device to itself."""
     return of_task(job, variant) * max(1, job.tasks / variant.groups)
+
+
+def ways(after: Mapping[Work, Iterable[Work]], duration: Callable[[Work], float]) -> dict[Work, float]:
+    """The time from the start of each to the end of all that waits for it, on a GPU with room for everything.
+
+    `after` lists each behind those that it waits for.
+    """
+    result = dict.fromkeys(after, 0.0)
+    for work in reversed(result):
+        result[work] += duration(work)
+        for earlier in after[work]:
+            result[earlier] = max(result[earlier], result[work] + HOP)
+    return result
 
 
 def of_box(op: Op, cut: Cut, variant: Variant) -> float:

@@ -23,9 +23,8 @@ def rehearsed(waits: Mapping[Job, Sequence[Job]], variant: Variant) -> list[Run]
     """
     each = {job: durations.of_task(job, variant) for job in waits}
     later: dict[Job, list[Job]] = {job: [] for job in waits}
-    way: dict[Job, float] = {}
-    for job in reversed(list(waits)):
-        way[job] = durations.of_job(job, variant) + durations.HOP + max((way[j] for j in later[job]), default=0)
+    way = durations.ways(waits, lambda job: durations.of_job(job, variant))
+    for job in reversed(way):
         for earlier in waits[job]:
             later[earlier].append(job)
     missing = {job: len(earlier) for job, earlier in waits.items()}

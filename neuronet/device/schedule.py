@@ -71,22 +71,13 @@ def _duration(node: Node, variant: Variant) -> float:
     return durations.of_job(node.work, variant) if isinstance(node.work, Job) else 0
 
 
-def _ways(nodes: Sequence[Node], variant: Variant) -> dict[Node, float]:
-    """The time from each node's start to the end of all that waits for it, on a GPU with room for everything."""
-    ways = dict.fromkeys(nodes, 0.0)
-    for node in reversed(nodes):
-        ways[node] += _duration(node, variant)
-        for earlier in node.after:
-            ways[earlier] = max(ways[earlier], ways[node] + durations.HOP)
-    return ways
-
-
 def _chained(nodes: Sequence[Node], variant: Variant) -> list[Node]:
     """An operation joins the job of the last one that it waits for, where their tiles allow.
 
     Whatever else waits for that job then starts later, so on a GPU's queue none of it may be as urgent.
     """
-    ways = _ways(nodes, variant) if variant.waits_on_gpu else {}
+    after = {node: node.after for node in nodes} if variant.waits_on_gpu else {}
+    ways = durations.ways(after, lambda node: _duration(node, variant))
     followers: defaultdict[Node, set[Node]] = defaultdict(set)
     for node in ways:
         for earlier in node.after:

@@ -114,6 +114,8 @@ def _cpu_tile(op: Op, variant: Variant) -> Size:
     preference = [0, 1, 2, 3]
     if op.operation in _BY_COLUMNS:
         preference = [2, 3]
+    elif op.operation is table.ATTEND:
+        unit[2] = variant.vector
     elif op.operation is table.CORRELATE:
         preference = [2, 0]  # a variable's past stays in the cache from bar to bar
     target = max(_CPU_TASK, prod(tile) * work // (4 * variant.units))

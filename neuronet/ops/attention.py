@@ -18,7 +18,8 @@ def scores(queries: Tensor, keys: Tensor, start: Tensor | None = None) -> Tensor
 def spike_attention(q: Tensor, k: Tensor, v: Tensor, diagonal: Tensor, masked: bool) -> Tensor:
     """softmax(q . k.T) . v for [heads, rows, depth] that hold only -1, 0 and 1, with the options of `softmax`."""
     tape, (heads, rows, depth) = current(), q.shape
-    if not tape.variant.tensor_cores or depth > BLOCK or tape.after_bar is not None or tape.scope.training.library_rule:
+    is_fused = tape.variant.tensor_cores or tape.variant.is_cpu
+    if not is_fused or depth > BLOCK or tape.after_bar is not None or tape.scope.training.library_rule:
         return product(softmax(scores(q, k), diagonal=diagonal, masked=masked), v, order=v.order)
     y, level = fresh(v.shape, v.order), fresh((heads, rows))
 
