@@ -14,6 +14,7 @@ from tools.timing import Prepare, Result, Worker
 ROUNDS = 3
 # Kept free on the host and on the card: for each worker that is still preparing, and besides.
 WORKER_BYTES, SPARE_BYTES = 1.25 * 2**30, 4 * 2**30
+CARD_BYTES = 8 * 2**30  # more on the card, where the largest peers take their memory only as they run
 MOST_WORKERS = 128
 
 
@@ -40,7 +41,7 @@ def free_bytes(gpu: bool) -> float:
     if gpu and shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits"]
         answer = subprocess.run(query, capture_output=True, text=True, check=False).stdout
-        free = min([free, *(2**20 * int(line) for line in answer.splitlines() if line.strip().isdigit())])
+        free = min([free, *(2**20 * int(line) - CARD_BYTES for line in answer.splitlines() if line.strip().isdigit())])
     return free
 
 

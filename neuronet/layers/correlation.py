@@ -55,7 +55,7 @@ class MultiScaleStackCorrelation(AddToStack):
     def feedForward(self, x: Tensor) -> Tensor:
         x = take(x, *self.source)
         if not self.quirks.levels_are_mixes:
-            return ops.scan(self._step, x)
+            return self._by_levels(x)
         # Correlation is linear, so averages of correlations equal correlations with averages.
         by_age, taps, (variables, ages, _) = self.stack.correlate(x), self._taps(), self.stack.shape
         if self.depth <= _DENSE_DEPTH:
@@ -79,16 +79,19 @@ class MultiScaleStackCorrelation(AddToStack):
             taps[level] /= 2**level
         return taps
 
-    def _step(self, x: Tensor) -> Tensor:
-        """One bar with a stack for each level, as the library keeps them."""
+    def _by_levels(self, x: Tensor) -> Tensor:
+        """With a stack for each level, as the library keeps them."""
         (variables, width), taps = self.source, self._taps()
         stack, slot = self.quirks.averaged_entries(np.arange(taps.shape[1] - 1), variables, self.levels, self.depth)
-        past = self.stack.recall(stack.ravel(), slot.ravel() + 1)
-        averages = ops.product(ops.constant(taps), take(ops.join(x, past, axis=0), taps.shape[1], x.size))
         meets = self.quirks.correlated_stacks(variables, self.levels)
         asking = np.argsort(meets.ravel()) // self.levels
-        query = ops.gather(x, asking[:, None] * width + np.arange(width))
-        y = self.stack.correlate(take(averages, self.levels * variables, width), query)
+
+        def step(x: Tensor, query: Tensor) -> Tensor:
+            past = self.stack.recall(stack.ravel(), slot.ravel() + 1)
+            averages = ops.product(ops.constant(taps), take(ops.join(x, past, axis=0), taps.shape[1], x.size))
+            return self.stack.correlate(take(averages, self.levels * variables, width), query)
+
+        y = ops.scan(step, x, ops.gather(x, asking[:, None] * width + np.arange(width)))
         return ops.gather(y, (meets[..., None] * self.depth + np.arange(self.depth)).reshape(variables, -1))
 
 

@@ -62,7 +62,7 @@ class Ring(State):
         x = row_major(x)
         asks = row_major(query or x)
         tape, y = current(), fresh((self._variables, self._depth))
-        operands = {"query": asks, "x": x, "ring": self._slots, "head": self._head}
+        operands = self._by_variable(x) | {"query": Operand.of(asks, "rk")}
         size = (tape.samples, 1, self._variables, self._depth)
         emit(table.CORRELATE, size, operands | {"out": Operand.of(y, "rc")}, streams=tape.streams, **self._sizes)
         slots, head = modify(self._slots), modify(self._head)
@@ -81,9 +81,12 @@ class Ring(State):
 
         return reversed_by(y, backward)
 
+    def _by_variable(self, x: Tensor) -> dict[str, Operand]:
+        """The bodies find their own way, but a scan needs to know that it can share the variables out."""
+        return {"x": Operand.of(x, "rk"), "ring": Operand.of(self._slots, "rkk"), "head": Operand.of(self._head)}
+
     def _write(self, x: Tensor) -> None:
         tape = current()
         size = (tape.streams, min(tape.bars, self._depth), self._variables, self._width)
-        operands = {"x": x, "head": self._head, "ring": self._slots}
-        emit(table.PUSH, size, operands, bars=tape.bars, streams=tape.streams, **self._sizes)
+        emit(table.PUSH, size, self._by_variable(x), bars=tape.bars, streams=tape.streams, **self._sizes)
         emit_map(Function.WRAP, self._head, self._head, shift=-tape.bars % self._depth, p=self._depth)

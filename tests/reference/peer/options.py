@@ -71,6 +71,7 @@ CHANGES = [
     ("gpu", ["ev-mgrflownet"], ["step", "learn-1"], {"small": 2**20}),
     ("gpu", ["s3ce"], ["learn-1"], {"gemm": "untuned"}),
     ("gpu", [*AGENTS, "dense", "odd-recurrent"], ["step", "learn-1"], {"gemm": "cublas", "small": 2**20}),
+    ("gpu", ["odd-raft", "odd-attention"], ["learn-1"], {"gemm": "cublas", "small": 2**20}),  # no fixed tile compiles
     ("gpu", [*AGENTS, "dense"], ["history:layers"], {"chunk": 2**14}),
     ("gpu", AGENTS, ["learn-64"], {"split": False}),
     ("gpu", ["dense"], LEARNING, {"chunk": 256}),
