@@ -130,7 +130,8 @@ INLINE void product_by_values(TABLE Product *op, const Box box, const Place at) 
         local float *parts = (local float *)at.scratch + at.lane;
         *parts = total;
         SYNC_LOCAL();
-        if (LEADS) UNROLL for (int i = 1; i < SMALL_SLICES; i++) total += i < team.slices ? parts[i * team.together] : 0.0f;
+        if (LEADS) UNROLL for (int i = 1; i < SMALL_SLICES; i++)
+            total += i < team.slices ? parts[i * team.together] : 0.0f;
     }
     if (!LEADS) return;
     total += read[START_OF_SUM];
