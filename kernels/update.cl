@@ -4,6 +4,8 @@
 // With a `factor` for each row, `gradient` has a value for each column, and their product is the gradient.
 // A gradient too large to square, or not a number, counts as 0 and leaves the parameter's `number` in `fault`.
 
+#define UNSOUND as_int(1e18f)
+
 // The values from `slow_start` to `slow_end` take only `pace` of their step.
 INLINE vec paced(const vec step, const int e, TABLE Update *op) {
     Parts parts;
@@ -23,11 +25,10 @@ INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bo
     const float scale = op->scale, pull = op->pull, clip = op->clip, least = op->least, epsilon = op->epsilon;
     const float l1 = op->l1, l2 = op->l2;
     const bool is_adam = usual || second;
-    const int apart = op->factor.r;
-    Parts faults;
-    faults.all = 0.0f;
+    const int apart = op->factor.r, pitch = op->weight.r;
+    ivec largest = 0;  // of the gradients' magnitudes, as bits, which put a NaN above every number
     FOR_BOX(WIDTH) {
-        const int e = ELEMENT(op->weight);
+        const int e = r * pitch + c;
         if (LANES > 1 && c + LANES * WIDTH < box.c1) {
             const int later = e + (ONE_SAMPLE ? 1 : 2) * LANES * WIDTH;
             PREFETCH(weights + later);
@@ -39,9 +40,9 @@ INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bo
                                       : scale * load_wide(gradient + e, 1, box.c1 - c)};
         UNROLL for (int i = 0; i < WIDTH / VECTOR; i++) {
             const vec own = w.part[i], raw = usual ? given.part[i] : given.part[i] - pull * own;
-            const ivec is_sound = magnitude(raw) < 1e18f;
-            const vec g = is_sound ? within(raw, clip) : (vec)(0.0f);
-            faults.all = is_sound ? faults.all : (vec)(1.0f);
+            const ivec size = as_ivec(magnitude(raw));
+            const vec g = size < UNSOUND ? within(raw, clip) : (vec)(0.0f);
+            largest = size > largest ? size : largest;
             vec step;
             if (is_adam) {
                 m.part[i] = 0.9f * m.part[i] + (1.0f - 0.9f) * g;
@@ -55,8 +56,9 @@ INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bo
         WHOLE(weights + e) = w.all, WHOLE(first + e) = m.all;
         if (is_adam) WHOLE(second + e) = v.all;
     }
+    const Parts sizes = {as_vec(largest)};
     bool failed = false;
-    UNROLL for (int i = 0; i < VECTOR; i++) failed |= faults.part[i] != 0.0f;
+    UNROLL for (int i = 0; i < VECTOR; i++) failed |= as_int(sizes.part[i]) >= UNSOUND;
     if (failed && HAS(op->fault)) atomic_max((volatile global int *)DATA(op->fault), op->number);
 }
 

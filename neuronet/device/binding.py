@@ -18,6 +18,7 @@ from neuronet.device.variant import Variant
 
 # Multiplications, or their like, from which a CPU uses all its cores: between two waits, and to be worth waking them.
 _CPU_SHARE, _CPU_WAKING = 2**18, 2**22
+_CPU_HANDOVER = 2  # waits that it costs a step to move its weights between the cores' caches
 
 
 class Call(NamedTuple):
@@ -96,7 +97,8 @@ class Binder:
             return launch.tasks
         if not variant.is_cpu:
             return min(launch.tasks, variant.groups)
-        if launch.tasks == 1 or launch.work < max(_CPU_SHARE * launch.depth, _CPU_WAKING / self._records[0].steps):
+        least = max(_CPU_SHARE * (launch.depth + _CPU_HANDOVER), _CPU_WAKING / self._records[0].steps)
+        if launch.tasks == 1 or launch.work < least:
             return 1
         # PoCL deals groups out in runs, so it takes more of them than cores to give every core one.
         return 4 * variant.units

@@ -11,7 +11,7 @@ from neuronet.ops.memory import assign, constant, emit_map
 from neuronet.ops.tape import current, emit
 from neuronet.ops.variables import Kind, Parameter, Variable
 
-_B1, _B2 = float(np.float32(0.9)), float(np.float32(0.999))  # as in kernels/update.cl
+_LOG_DECAYS = np.log(np.array([[0.9], [0.999]], np.float32), dtype=np.float64)  # Adam's, as in kernels/update.cl
 _PENALTY = 1e-4
 
 # Adam in the MQL5 library, where it differs from the settings.
@@ -27,7 +27,8 @@ _LIBRARY_ADAM: dict[Kind, dict[str, float]] = {
 def rates(plain: Doubles, first: int) -> Doubles:
     """[updates, 2]: the plain rate and Adam's, from a net's `first` update on, counted from 1."""
     numbers = np.arange(first, first + len(plain))
-    return np.array([plain, plain * np.sqrt(1 - _B2**numbers) / (1 - _B1**numbers)]).T
+    mean, square = -np.expm1(_LOG_DECAYS * numbers)  # 1 - decay**number, whose powers are slow once they underflow
+    return np.array([plain, plain * np.sqrt(square) / mean]).T
 
 
 def update(parameter: Parameter) -> None:

@@ -1,6 +1,7 @@
 """The Net interface: links, optimisers, soft updates, modes and noise."""
 
 import gc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -363,3 +364,16 @@ def test_an_overflow_behind_spikes_is_noticed_and_located(ctx):
     with pytest.raises(nn.Diverged, match=r"first bad layer is layer 1 \(EVMGRFlowNet\)"):
         net.fit(xs, xs[:, 0], streams=2)
     assert all(np.isfinite(array).all() for path, array in net.arrays().items() if path.endswith("weight"))
+
+
+@pytest.mark.parametrize("place", [0, 21, 31])
+@pytest.mark.parametrize(("size", "is_sound"), [(9e17, True), (-9e17, True), (2e18, False), (-3e38, False)])
+def test_a_gradient_too_large_to_square_is_left_out(each_ctx, size, is_sound, place):
+    net = nn.Net(each_ctx, net_of(2, layer("BaseOCL", count=32, activation="None")))
+    before, gradient = net.arrays()["1/weight"], np.ones(32)
+    gradient[place] = size
+    net.feedForward([1, -1])
+    with nullcontext() if is_sound else pytest.raises(nn.Diverged, match="gradient of '1/"):
+        net.backPropGradient(gradient)
+    moved = np.isclose(np.abs(net.arrays()["1/weight"] - before), 1e-3, rtol=1e-3).all(1)
+    assert np.flatnonzero(~moved).tolist() == ([] if is_sound else [place])
