@@ -259,7 +259,11 @@ class Backward(Pass):
             if updates:
                 trace.record_updates(last, self.scope)
         results = [self.input, self.second, *self.layers, *self.parameters.values()]
-        super().__init__([model], tape, [self.seed, self.scope.control], self.seed, results, forward.plan.arenas)
+        # The input's gradient is the one most often read, and a CPU's records are read with no command.
+        result, earlier = self.input or self.seed, forward.plan.arenas
+        if result.storage.content is not None or any(result.storage in arena.addresses for arena in earlier):
+            result = self.seed  # a layer's own rule gave a value that is not computed here
+        super().__init__([model], tape, [self.seed, self.scope.control], result, results, earlier)
 
     @cached_property
     def record(self) -> tuple[Floats, Floats]:

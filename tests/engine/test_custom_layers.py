@@ -144,6 +144,20 @@ def test_a_hand_written_gradient_of_a_view_counts_once(ctx):
     assert net.gradients(np.arange(1, 7))["input"].tolist() == [-1, -3, -5, -2, -4, -6]
 
 
+class SendsItsOutput(nn.Layer):
+    def feedForward(self, x):
+        return nn.ops.scale(x, 2)
+
+    def calcInputGradients(self, call):
+        call.send(call.inputs[0], call.output)
+
+
+def test_a_value_of_the_forward_pass_may_be_a_gradient(each_ctx):
+    net, x = net_with(each_ctx, SendsItsOutput(), 6), np.arange(12).reshape(2, 6)
+    net.feedForward(x)
+    assert net.gradients(np.ones((2, 6)))["input"].tolist() == (2 * x).tolist()
+
+
 class Chained(nn.Layer):
     def __init__(self, setup):
         self.maps = [nn.Linear(setup, 3, 3, "TANH") for _ in range(2)]
