@@ -25,10 +25,10 @@ INLINE void take_steps(TABLE Update *op, const Box box, const Place at, const bo
     const float scale = op->scale, pull = op->pull, clip = op->clip, least = op->least, epsilon = op->epsilon;
     const float l1 = op->l1, l2 = op->l2;
     const bool is_adam = usual || second;
-    const int apart = op->factor.r, pitch = op->weight.r;
+    const int apart = op->factor.r, group = op->weight.g, row = op->weight.r;
     ivec largest = 0;  // of the gradients' magnitudes, as bits, which put a NaN above every number
     FOR_BOX(WIDTH) {
-        const int e = r * pitch + c;
+        const int e = g * group + r * row + c;
         if (LANES > 1 && c + LANES * WIDTH < box.c1) {
             const int later = e + (ONE_SAMPLE ? 1 : 2) * LANES * WIDTH;
             PREFETCH(weights + later);

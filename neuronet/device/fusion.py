@@ -39,6 +39,8 @@ def join(job: Job, later: Job, variant: Variant) -> bool:
 
 def _rider(op: Op, job: Job, variant: Variant) -> Op | None:
     """An element-wise operation over the job's own axes, if it can take the job's boxes."""
+    if op.operation is table.UPDATE and "factor" in op.operands:  # it takes its gradient for a single row
+        return None
     head, cut = job.chain[0]
     is_uniform = all(each.size == head.size for each, _ in job.chain)
     if op.operation not in _ELEMENT_WISE or not is_uniform or not (rider := _in_step(op, job, head.size)):
