@@ -36,12 +36,18 @@ def pytest_collection_finish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes whole files, but one takes all that needs the GPU's kernels, which PoCL compiles in minutes."""
+    """A worker takes whole files, but one takes all that needs the GPU's kernels, which PoCL compiles in minutes.
+
+    What takes long goes first, so that no worker is left with it at the end.
+    """
+    ranks = {}
     for item in items:
         path = getattr(item, "callspec", None) and item.callspec.params.get("each_ctx")
-        is_long = "oclgrind" in item.nodeid
-        group = path if path in ("lanes-64", "lanes-256") else item.name if is_long else item.location[0]
+        compiles, is_long = path in ("lanes-64", "lanes-256"), bool(re.search("oclgrind|test_kills", item.nodeid))
+        group = path if compiles else item.name if is_long else item.location[0]
         item.add_marker(pytest.mark.xdist_group(re.sub(r"\W", "_", group)))
+        ranks[item] = 0 if compiles else 1 if is_long else 2
+    items.sort(key=ranks.get)
 
 
 @cache
