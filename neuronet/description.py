@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 from neuronet.errors import NeuroNetError, suggestion
 from neuronet.type_codes import is_library_type, type_code, type_name
@@ -42,10 +42,6 @@ class Optimization(IntEnum):
     @property
     def mql5_name(self) -> str:
         return self.name
-
-
-_Choice = TypeVar("_Choice", Activation, Optimization)
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -175,7 +171,7 @@ def _whole(field: str, value: object) -> int:
     return int(number)
 
 
-def _tuple(field: str, values: object, convert: Callable[[str, object], _Item]) -> tuple[_Item, ...]:
+def _tuple[Item](field: str, values: object, convert: Callable[[str, object], Item]) -> tuple[Item, ...]:
     not_a_list = isinstance(values, str | bytes | Mapping | set | frozenset) or getattr(values, "ndim", 1) != 1
     if not_a_list or not isinstance(values, Iterable):
         raise NeuroNetError(f"A layer's {field} must be a list of numbers, not {values!r}.")
@@ -189,7 +185,7 @@ def _type(value: object) -> int:
     return int(number)
 
 
-def _choice(field: str, value: object, members: list[_Choice]) -> _Choice:
+def _choice[Choice: (Activation, Optimization)](field: str, value: object, members: list[Choice]) -> Choice:
     for member in members:
         if isinstance(value, str) and value.lower() in (member.name.lower(), member.mql5_name.lower()):
             return member

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from math import isfinite
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,6 @@ _COPIED_BYTES, _CHECKED_BYTES = 2**21, 2**23  # that are worth waking a thread
 _THREADS = min(os.cpu_count() or 1, 4)
 _SHORT_ROW = 32
 
-Result = TypeVar("Result")
-
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
@@ -25,7 +23,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS)
 
 
-def _in_parts(function: Callable[..., Result], part_bytes: int, *arrays: NDArray[Any]) -> list[Result]:
+def _in_parts[Result](function: Callable[..., Result], part_bytes: int, *arrays: NDArray[Any]) -> list[Result]:
     """Calls it on parts of the arrays, which are cut along their first dimension."""
     if arrays[0].nbytes < 2 * part_bytes:
         return [function(*arrays)]

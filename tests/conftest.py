@@ -68,6 +68,8 @@ def each_ctx(request):
     handle = context_for("default").device.handle
     if request.param == "lanes-64" and handle.platform.name == host.POCL and handle.max_work_group_size >= 256:
         pytest.skip("it would take minutes to compile; set POCL_MAX_WORK_GROUP_SIZE=64")
+    if request.param == "vector-8" and context_for("default").variant.vector == 8:
+        pytest.skip("every other path has such vectors on this processor")
     try:
         return context_for(request.param)
     except nn.NeuroNetError as error:

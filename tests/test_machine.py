@@ -46,8 +46,19 @@ def test_no_driver(only_pocl, tmp_path):
     assert_one_message(devices(OCL_ICD_VENDORS=str(tmp_path / "absent")), "No OpenCL device was found. Install")
 
 
-def test_no_linker(only_pocl, tmp_path):
-    assert_one_message(devices(PATH=str(tmp_path)), "needs the linker `ld`.*apt install binutils")
+def test_the_wheels_pocl_needs_no_linker(only_pocl, tmp_path):
+    if host._needs_linker(nn.Context.devices()[0].handle.platform):
+        pytest.skip("this PoCL is older")
+    done = devices(PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
+    assert (done.returncode, done.stdout.split()[-1]) == (0, "works")
+
+
+@pytest.mark.parametrize("version", ["OpenCL 1.2 pocl 1.8  Linux", "OpenCL 3.0 PoCL 7.1  Linux, Release"])
+def test_an_older_pocl_with_no_linker(version, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="linux"))
+    with pytest.raises(nn.NeuroNetError, match=r"needs the linker `ld`.*apt install binutils"):
+        host.check(SimpleNamespace(name=host.POCL, version=version))
 
 
 @pytest.mark.parametrize("variable", ["XDG_CACHE_HOME", "POCL_CACHE_DIR"])
@@ -142,7 +153,6 @@ def test_the_package_needs_nothing_of_posix():
     found = [
         f"{path.name}: {match[0]}"
         for path in (ROOT / "neuronet").rglob("*.py")
-        if path.name != "pocl_wheel.py"  # that wheel is for Linux alone
         for match in re.finditer(f"{modules}|{calls}|{signals}|{paths}", path.read_text("utf-8"), re.MULTILINE)
     ]
     assert not found

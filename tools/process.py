@@ -6,9 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-
-_Result = TypeVar("_Result")
+from typing import Any, NamedTuple
 
 
 class Cost(NamedTuple):
@@ -17,7 +15,7 @@ class Cost(NamedTuple):
     peak_bytes: float  # of the whole process; NaN but on Linux
 
 
-def in_new_process(function: Callable[..., _Result], *arguments: Any) -> _Result:
+def in_new_process[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

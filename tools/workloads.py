@@ -19,6 +19,7 @@ from tools.timing import Case
 
 WORKLOADS = ("step", "history", "learn-1", "learn-64")
 SETTLING_BARS, SETTLING_STREAMS = 8, 8
+_GPU_JAX = "'jax[cuda12]<0.12'"
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,9 @@ def jax_peer(task: Task, form: str) -> Iterator[Case]:
     from tests.reference.peer.net import Net
 
     if jax.default_backend() != task.device:
-        raise RuntimeError(f"JAX finds no {task.device}; install jax[cuda12], or leave it out of --sides")
+        raise RuntimeError(f"JAX finds no {task.device}; install {_GPU_JAX}, or leave it out of --sides")
+    if task.device == "gpu" and jax.__version_info__ >= (0, 12):  # a peer without them would flatter us
+        raise RuntimeError(f"the tuned peer needs Pallas's Triton backend and fixed tiles; install {_GPU_JAX}")
     subject, series = task.subject, task.subject.series(task.bars)
     samples = series.samples()
     best = options.best(task.device, subject.name, form, transfers=subject.name not in GRID)

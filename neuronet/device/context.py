@@ -13,7 +13,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from neuronet.arguments import require_type
-from neuronet.device import host, mapping, pocl_wheel, program
+from neuronet.device import host, mapping, program
 from neuronet.device.discovery import Device, choose, devices
 from neuronet.device.tensor import Floats
 from neuronet.device.variant import (
@@ -83,10 +83,7 @@ class Context:
             handle, inline = self.device.handle, self.device.inline if self.driver == "queue" else None
             self._context = cl.Context([handle, inline] if inline else [handle])
             self.whole_queue = cl.CommandQueue(self._context, handle)  # for launches of several work-groups
-            self._queue: cl.CommandQueue | None = self.whole_queue
-            if inline:
-                pocl_wheel.correct_target(inline)
-                self._queue = cl.CommandQueue(self._context, inline)
+            self._queue: cl.CommandQueue | None = cl.CommandQueue(self._context, inline) if inline else self.whole_queue
         self._side_queues: dict[tuple[cl.CommandQueue, int], cl.CommandQueue] = {}
 
     @staticmethod
@@ -237,7 +234,6 @@ class Context:
 
 def _variant(device: Device, lanes: int | None) -> Variant:
     handle = device.handle
-    registers = pocl_wheel.correct_target(handle)
     limit = min(handle.max_work_group_size, handle.max_work_item_sizes[0], MOST_LANES)
     limit = min(limit, (handle.local_mem_size - 4 * CHAIN_WORDS - 512) // (4 * GPU_VECTOR * SCRATCH))
     choices = [size for size in (LEAST_LANES, 2 * LEAST_LANES, MOST_LANES) if size <= limit]
@@ -253,7 +249,7 @@ def _variant(device: Device, lanes: int | None) -> Variant:
         generation = handle.compute_capability_major_nv if handle.platform.name == "NVIDIA CUDA" else 0
         fence, registers = Fence.NVIDIA if generation >= 7 else None, MOST_REGISTERS if generation else 0
         return Variant(lanes, GPU_VECTOR, device.units, fence, generation >= 8, registers)
-    vector = registers or max(handle.native_vector_width_float, 4)
+    vector = max(handle.native_vector_width_float, 4)
     system = (handle.platform.name, platform.system(), platform.machine())
     fence = Fence.YIELDING if system == ("Portable Computing Language", "Linux", "x86_64") else Fence.PLAIN
     return Variant(1, vector, device.units, fence if device.kind == "cpu" else None)

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from math import prod
-from typing import TypeVar
 
 from neuronet.device import table
 from neuronet.device.jobs import Job, as_size, pieces, work_of
 from neuronet.device.table import Cut, Op, Size
 from neuronet.device.variant import BLOCK, STEP, Variant
-
-Work = TypeVar("Work")
 
 HOP = 1.0  # from the end of a job to the start of one that waits for it
 
@@ -25,7 +22,7 @@ def of_job(job: Job, variant: Variant) -> float:
     return of_task(job, variant) * max(1, job.tasks / variant.groups)
 
 
-def ways(after: Mapping[Work, Iterable[Work]], duration: Callable[[Work], float]) -> dict[Work, float]:
+def ways[Work](after: Mapping[Work, Iterable[Work]], duration: Callable[[Work], float]) -> dict[Work, float]:
     """The time from the start of each to the end of all that waits for it, on a GPU with room for everything.
 
     `after` lists each behind those that it waits for.

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -23,7 +24,7 @@ _OUT_OF_MEMORY = (
 
 def check(platform: cl.Platform) -> None:
     """Call before each build, since a disk may fill up at any time."""
-    if platform.name == POCL and sys.platform == "linux" and not shutil.which("ld"):
+    if _needs_linker(platform) and not shutil.which("ld"):
         raise NeuroNetError(
             "PoCL needs the linker `ld`, which is not on the PATH. Install the package binutils, "
             "with `sudo apt install binutils`, `sudo dnf install binutils` or `conda install binutils`."
@@ -46,6 +47,12 @@ def remedy(error: Exception, is_gpu: bool) -> str:
         return "Update its driver, or try another device: `neuronet devices` lists them."
     viewer = {"win32": "Task Manager", "darwin": "Activity Monitor"}.get(sys.platform, "nvtop" if is_gpu else "top")
     return f"Use fewer streams or a smaller net, or close programs that hold its memory ({viewer} shows them)."
+
+
+def _needs_linker(platform: cl.Platform) -> bool:
+    """The wheel of PoCL 7.2 has its own. A system's PoCL may be older."""
+    found = re.search(r"PoCL (\d+)\.(\d+)", platform.version, re.IGNORECASE)
+    return sys.platform == "linux" and found is not None and (int(found[1]), int(found[2])) < (7, 2)
 
 
 def _caches(platform: cl.Platform) -> list[tuple[Path, str]]:

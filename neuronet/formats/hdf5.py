@@ -48,7 +48,6 @@ def write_hdf5(path: FilePath, snapshot: Snapshot) -> None:
         for name in sorted(datasets):
             _write_dataset(groups, name, datasets[name])
     with replacing(path) as temporary:
-        # Not getbuffer(): Python 3.12.1 crashes if an error leaves one to the garbage collector.
         temporary.write_bytes(image.getvalue())
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ class Setup:
     batch: int
     epsilon: float  # added to a Norm's variance
 
-    def inner(self, layer: "AnyLayer") -> "AnyLayer":
+    def inner[AnyLayer: "Layer"](self, layer: AnyLayer) -> AnyLayer:
         """Marks a part that the MQL5 library's TrainMode does not reach."""
         layer.follows_owner = not self.quirks.inner_layers_stay_live
         return layer
@@ -196,10 +196,7 @@ def _reverse(layer: Layer, call: Call) -> None:
         reverse(call.record)
 
 
-AnyLayer = TypeVar("AnyLayer", bound=Layer)
-
-
-class CLayer(Layer, Generic[AnyLayer]):
+class CLayer[AnyLayer: Layer](Layer):
     """A list of layers, each fed by the one before. Negative indexes count from the end."""
 
     def __init__(self, layers: Iterable[AnyLayer]) -> None:

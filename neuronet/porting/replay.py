@@ -56,7 +56,8 @@ class Replay:
         self.notes.append(f"Layer {index} ({name}) is not checked: its draws were worked out from its recorded output.")
         mean, log_variance = np.split(source.astype(np.float64), 2, axis=1)
         with np.errstate(all="ignore"):
-            return np.nan_to_num((y - mean) / np.exp(log_variance / 2), posinf=0, neginf=0).astype(np.float32)
+            draws = (y - mean) / np.exp(log_variance / 2)
+            return np.asarray(np.nan_to_num(draws, posinf=0, neginf=0), np.float32)
 
     def feed(self, step: int) -> None:
         trace, row = self.trace, step % self.trace.steps

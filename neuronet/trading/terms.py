@@ -3,15 +3,12 @@
 import math
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
-
-Price = TypeVar("Price", float, Doubles)
 
 # A share of a point or of a lot step: larger than the error of a float32 output, and smaller than any real difference.
 SLACK = 1e-4
@@ -64,7 +61,7 @@ class Terms:
                 f"quote_rate (--quote-rate): the {self.account_currency} that one {self.quote_currency} is worth."
             )
 
-    def lot_value(self, price: Price) -> Price:
+    def lot_value[Price: (float, Doubles)](self, price: Price) -> Price:
         """The account money that one lot gains when the price rises by 1."""
         if self.account_currency == self.quote_currency:
             return self.contract_size + 0 * price
@@ -73,7 +70,7 @@ class Terms:
         assert self.quote_rate
         return self.contract_size * self.quote_rate + 0 * price
 
-    def lot_margin(self, price: Price) -> Price:
+    def lot_margin[Price: (float, Doubles)](self, price: Price) -> Price:
         return self.lot_value(price) * price / self.leverage
 
     def spreads(self, bars: pd.DataFrame) -> Doubles:

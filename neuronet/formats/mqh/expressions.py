@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from neuronet.formats.mqh import library
 from neuronet.formats.mqh.objects import FIELD_TYPES, Description, List
@@ -35,8 +34,6 @@ MOST_STEPS = 500_000
 MOST_DEPTH = 128  # of statements, expressions and calls together; each costs up to five of Python's frames
 CHANGING = ("assign", "step_before", "step_after")
 
-_Result = TypeVar("_Result")
-
 
 class Expressions(ABC):
     def __init__(self, functions: Sequence[Function], unread: Sequence[str]) -> None:
@@ -57,7 +54,7 @@ class Expressions(ABC):
         if self._steps > MOST_STEPS:
             raise word.limit(f"The evaluation has not ended after {MOST_STEPS:,} steps. Does a loop here ever end?")
 
-    def visit(self, handler: Callable[[Node], _Result], node: Node) -> _Result:
+    def visit[Result](self, handler: Callable[[Node], Result], node: Node) -> Result:
         """Every node is reached through here, so that all are counted and each refusal gets a place."""
         self.spend(1, node.word)
         if self._depth >= MOST_DEPTH:

@@ -7,7 +7,7 @@ determine it, and then checks the whole record against the tree, so nothing nest
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from neuronet.arguments import checked_size
 from neuronet.description import Activation, LayerDescription
@@ -127,7 +127,6 @@ class Node:
 
 
 Build = Callable[[Node, LayerDescription], Element]
-_AnyBuild = TypeVar("_AnyBuild", bound=Build)
 Describe = Callable[[Record], LayerDescription]
 
 
@@ -139,10 +138,10 @@ class Schema(NamedTuple):
 SCHEMAS: dict[str, Schema] = {}
 
 
-def schema(name: str, describe: Describe) -> Callable[[_AnyBuild], _AnyBuild]:
+def schema[AnyBuild: Build](name: str, describe: Describe) -> Callable[[AnyBuild], AnyBuild]:
     """Registers the function that builds a type's elements, with the one that infers its description."""
 
-    def register(build: _AnyBuild) -> _AnyBuild:
+    def register(build: AnyBuild) -> AnyBuild:
         SCHEMAS[name] = Schema(describe, build)
         return build
 

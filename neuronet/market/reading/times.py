@@ -139,7 +139,8 @@ def _read_times(column: pa.Array, order: Callable[[], str], longest: int) -> Int
     if pa.types.is_timestamp(column.type):
         stamps = column.to_numpy(zero_copy_only=False)
         plausible = (stamps >= np.datetime64(str(_YEARS.start))) & (stamps < np.datetime64(str(_YEARS.stop)))
-        return np.where(plausible, stamps.astype("M8[ns]").view(np.int64), _NO_TIME)
+        times: Integers = np.where(plausible, stamps.astype("M8[ns]").view(np.int64), _NO_TIME)
+        return times
 
     def read(characters: Characters) -> Integers | None:
         text = characters[0].tobytes()

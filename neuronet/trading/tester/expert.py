@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neuronet.device.tensor import Doubles
 from neuronet.errors import NeuroNetError
-from neuronet.trading.terms import SLACK, Price, Terms
+from neuronet.trading.terms import SLACK, Terms
 from neuronet.trading.tester.orders import BUY, OUTPUTS, SELL, Close, Decision, Modify, Open, Opening, Order, Position
 
 RANGE_IN_ATR = 8  # about the original's 1,000 points on hourly EURUSD
@@ -51,7 +52,7 @@ class Rule:
     def ported(cls, terms: Terms) -> "Rule":
         return cls(PORTED_POINTS * terms.point, PORTED_POINTS * terms.point, live_inputs=True)
 
-    def too_near(self, tp: Price, sl: Price, spread: Price, terms: Terms) -> tuple[Any, Any]:
+    def too_near[Price: (float, Doubles)](self, tp: Price, sl: Price, spread: Price, terms: Terms) -> tuple[Any, Any]:
         """Whether the take profit, and whether the stop loss, that these outputs stand for is rejected."""
         stops = max(terms.stops_level, 1) * terms.point + spread
         return tp * self.tp_range <= 2 * stops, sl * self.sl_range <= stops

@@ -95,8 +95,12 @@ def integrate_by_scan(membrane, x, gate, theta):
 def integrate_by_pallas(membrane, x, gate, theta):
     """The same as one GPU kernel: each thread keeps its membrane in a register."""
     from jax.experimental import pallas
-    from jax.experimental.pallas import triton
 
+    settings = {"interpret": True}
+    if jax.default_backend() != "cpu":
+        from jax.experimental.pallas import triton
+
+        settings = {"compiler_params": triton.CompilerParams(num_warps=4, num_stages=1)}
     k, bars, used = x.shape[0], x.shape[1], x[0, 0].size
     lanes, burst = 128, np.gcd(bars, 16).item()
     size = used + -used % lanes
@@ -121,8 +125,7 @@ def integrate_by_pallas(membrane, x, gate, theta):
         grid=(k, size // lanes),
         in_specs=[one, many, one, one],
         out_specs=[one, many],
-        interpret=jax.default_backend() == "cpu",
-        compiler_params=triton.CompilerParams(num_warps=4, num_stages=1),
+        **settings,
     )
     padding = ((0, 0), (0, 0), (0, size - used))
     last, spikes = call(*(jnp.pad(array.reshape(k, -1, used), padding) for array in (membrane, x, gate, theta)))
