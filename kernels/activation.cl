@@ -14,23 +14,29 @@ INLINE vec counting(const int first) {
     return v.all + (float)first;
 }
 
+// A step of Newton's method from the estimate y.
+INLINE vec nearer_inverse_root(const vec x, const vec y) { return y + y * (0.5f - 0.5f * (x * y) * y); }
+
 // 1 / sqrt(x) for x > 0; finite at 0.
 INLINE vec inverse_root(const vec x) {
 #if LANES > 1
     return rsqrt(at_least(x, FLT_MIN));
-#elif defined(HAS_MASKS)
-    const vec y = __builtin_ia32_rsqrt14ps512_mask(at_least(x, FLT_MIN), x, 0xffff);
-    return y + y * (0.5f - 0.5f * (x * y) * y);
+#elif defined(HAS_AVX512)
+    return nearer_inverse_root(x, __builtin_ia32_rsqrt14ps512_mask(at_least(x, FLT_MIN), x, 0xffff));
+#elif defined(HAS_AVX2)
+    return nearer_inverse_root(x, __builtin_ia32_rsqrtps256(at_least(x, FLT_MIN)));
 #else
     vec y = as_vec(0x5f375a86 - (as_ivec(x) >> 1));
-    UNROLL for (int i = 0; i < 3; i++) y += y * (0.5f - 0.5f * (x * y) * y);
+    UNROLL for (int i = 0; i < 3; i++) y = nearer_inverse_root(x, y);
     return y;
 #endif
 }
 
 INLINE vec root(const vec x) {
-#ifdef HAS_MASKS
+#ifdef HAS_AVX512
     return __builtin_ia32_sqrtps512(x, 4);  // in the current rounding
+#elif defined(HAS_AVX2)
+    return __builtin_elementwise_sqrt(x);
 #else
     return x * inverse_root(x);
 #endif

@@ -182,25 +182,30 @@ OUTLINE void store_scattered(global float *p, const int stride, const int count,
     else EACH_PART(count) p[i * stride] = v.part[i];
 }
 
-// The end of a row that is no whole vector takes AVX-512 a single access.
+// With these, the end of a row that is no whole vector takes a single access. AVX2's masked store is slow on AMD.
 #if WIDTH == 16 && defined(__clang__) && defined(__AVX512F__)
-#define HAS_MASKS 1
+#define HAS_AVX512 1
 #define FIRST_PARTS(count) (ushort)((1 << (count)) - 1)
+#elif WIDTH == 8 && __clang_major__ >= 18 && defined(__AVX2__)
+#define HAS_AVX2 1
 #endif
 
 // Up to WIDTH of the `count` values that lie `stride` apart.
 INLINE wide load_wide(const global float *p, const int stride, const int count) {
     if (stride == 1 && count >= WIDTH && IS_ALIGNED(p)) return WHOLE(p);
-#ifdef HAS_MASKS
+#ifdef HAS_AVX512
     if (stride == 1 && count > 0)
         return __builtin_ia32_loadups512_mask((const float *)(size_t)p, (wide)(0.0f), FIRST_PARTS(count));
+#elif defined(HAS_AVX2)
+    if (stride == 1 && count > 0)
+        return __builtin_ia32_maskloadps256((const wide *)(size_t)p, (int8)(0, 1, 2, 3, 4, 5, 6, 7) < count);
 #endif
     return LANES == 1 && stride == 0 ? (wide)(*p) : load_scattered(p, stride, count);
 }
 
 INLINE void store_wide(global float *p, const int stride, const int count, const wide v) {
     if (stride == 1 && count >= WIDTH && IS_ALIGNED(p)) WHOLE(p) = v;
-#ifdef HAS_MASKS
+#ifdef HAS_AVX512
     else if (stride == 1 && count > 0) __builtin_ia32_storeups512_mask((float *)(size_t)p, v, FIRST_PARTS(count));
 #endif
     else store_scattered(p, stride, count, v);
