@@ -22,7 +22,7 @@ PATHS = {
     "plain": {"driver": "plain"},
     "levels": {"driver": "levels"},
     "queue": {"driver": "queue"},
-    "vector-8": {"lanes": 1, "driver": "levels"},
+    "narrow": {"lanes": 1, "driver": "levels"},
     "lanes-64": {"lanes": 64, "driver": "levels"},
     "lanes-256": {"lanes": 256, "driver": "levels"},
 }
@@ -53,8 +53,8 @@ def pytest_collection_modifyitems(items):
 @cache
 def context_for(path):
     context = nn.Context(**PATHS[path])
-    if path == "vector-8":  # as on a processor without AVX-512
-        context.variant = replace(context.variant, vector=8)
+    if path == "narrow":  # AVX2's code where there is AVX-512, and otherwise that of any processor
+        context.variant = replace(context.variant, vector=8 if context.variant.vector > 8 else 4)
     return context
 
 
@@ -68,11 +68,9 @@ def each_ctx(request):
     handle = context_for("default").device.handle
     if request.param == "lanes-64" and handle.platform.name == host.POCL and handle.max_work_group_size >= 256:
         pytest.skip("it would take minutes to compile; set POCL_MAX_WORK_GROUP_SIZE=64")
-    if request.param == "vector-8" and context_for("default").variant.vector == 8:
-        pytest.skip("every other path has such vectors on this processor")
     try:
         return context_for(request.param)
     except nn.NeuroNetError as error:
-        if request.param not in ("queue", "vector-8", "lanes-64", "lanes-256") or "cannot run" not in str(error):
+        if request.param not in ("queue", "narrow", "lanes-64", "lanes-256") or "cannot run" not in str(error):
             raise
         pytest.skip(str(error))

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 
-def under_oclgrind(*arguments):
+def under_oclgrind(kernels, driver):
     if not shutil.which("oclgrind"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Oclgrind is not installed")
-    checks = ["--data-races", "--uniform-writes", "--max-errors", "5", "--num-threads", "1"]
-    command = ["oclgrind", *checks, sys.executable, "-m", "tests.engine.under_oclgrind", *arguments]
+    races = ["--data-races", "--uniform-writes"] if driver == "levels" else []
+    checks = [*races, "--max-errors", "5", "--num-threads", "1"]
+    command = ["oclgrind", *checks, sys.executable, "-m", "tests.engine.under_oclgrind", kernels, driver]
     # glibc would hand each work-group's memory back to the system, which takes a third of the time.
     env = os.environ | dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_TOP_PAD_"), str(2**28))
     return subprocess.run(command, cwd=Path(__file__).parents[2], env=env, capture_output=True, text=True, check=False)

@@ -21,7 +21,7 @@ def photometric(speed, scales=1, smoothness=0.01):
 
 
 def hmc(speed, counts=1, smoothness=0.001):
-    return Layer("HMCLoss", count=64, window=24, radius=[counts, smoothness]), np.append(1, drift(speed).listed(1, 24))
+    return Layer("HMCLoss", count=64, window=24, radius=[counts, smoothness]), np.r_[1, drift(speed).listed(1, 24)]
 
 
 def losses(ctx, loss, flows):

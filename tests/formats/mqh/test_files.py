@@ -85,7 +85,7 @@ def test_a_bare_list_is_one_net(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"a": [],\n}', "line 2: Not JSON"),
+        ('{"a": [],\n"b"}', "line 2: Not JSON"),
         ('{"a": [], "a": []}', "gives 'a' twice"),
         ('{"a": 3}', "'a' must be a list of layers"),
         ("{}", "must be a list of layers"),
