@@ -136,7 +136,9 @@ def memory():
 
 
 def test_memory_is_flat(memory):
-    growth = {title: each.growth for title, each in memory.measure("raft-small", steps=3000, nets=10).items()}
+    """In a process of its own, since what earlier tests have left in this one may grow meanwhile."""
+    courses = import_module("tools.process").in_new_process(memory.measure, "raft-small", 3000, 10)
+    growth = {title: each.growth for title, each in courses.items()}
     assert max(growth.values()) < 5, growth
 
 
