@@ -44,6 +44,9 @@ OUTLINE void multiply_panel(const Block *p, const int count, const global float 
                             const int b_k) {
     int r = 0;
     if (p->columns == PANEL) {
+#if PANEL_VECTORS == 2  // twelve accumulators hide a product's latency better than eight
+        for (; r + 6 <= count && r + 8 != count; r += 6) multiply_block(p, r, direct, packed, b_k, 6, 2);
+#endif
         MULTIPLY_ROWS(4, PANEL_VECTORS)
         MULTIPLY_ROWS(1, PANEL_VECTORS)
 #if PANEL_VECTORS > 2

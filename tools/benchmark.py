@@ -43,9 +43,9 @@ from tools.workloads import WORKLOADS, Task  # noqa: E402
 SECTIONS = ("grid", "general", "length", "cores", "start")
 SIDES = ("ours", "portable", "jax", "torch")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# The peaks are a Zen 5's measured product and copy, and an H100's nominal float32 rate and measured copy.
+# The peaks are a Zen 3's measured product and copy, and an H100's nominal float32 rate and measured copy.
 DEFAULTS = {
-    "cpu": {"sides": ["ours", "jax"], "seconds": 1.5, "limit": 600, "peak": (260 * CORES, 52)},
+    "cpu": {"sides": ["ours", "jax"], "seconds": 1.5, "limit": 600, "peak": (88 * CORES, 37)},
     "gpu": {"sides": SIDES, "seconds": 0.3, "limit": 200, "peak": (67000, 3000)},
 }
 OUR_COST = 5  # about the seconds that the engine needs to prepare

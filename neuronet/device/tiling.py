@@ -12,6 +12,7 @@ from neuronet.device.variant import Variant
 
 _ROW_WORK = 32
 _CPU_TASK = 2**17  # the least multiplications, or their like, that are worth handing to another core
+_WIDE = 16  # columns to a row in one sample's product, so that what joins it streams through long runs of memory
 _BY_COLUMNS = (table.NEURON, table.NEURON_GRADIENT, table.UPDATE)
 
 
@@ -120,6 +121,8 @@ def _cpu_tile(op: Op, variant: Variant) -> Size:
         preference = [2, 0]  # a variable's past stays in the cache from bar to bar
     target = max(_CPU_TASK, prod(tile) * work // (4 * variant.units))
     while prod(tile) * work > target and (axes := [axis for axis in preference if tile[axis] > unit[axis]]):
-        axis = max(axes, key=lambda axis: tile[axis]) if op.operation is PRODUCT and axes[0] >= 2 else axes[0]
+        axis = axes[0]
+        if op.operation is PRODUCT and axes == [2, 3] and tile[3] > tile[2] * (_WIDE if variant.one_sample else 1):
+            axis = 3
         tile[axis] = round_up(-(-tile[axis] // 2), unit[axis])
     return as_size(tile)
