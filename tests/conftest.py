@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import zlib
 from dataclasses import replace
 from functools import cache
 
@@ -28,6 +29,16 @@ PATHS = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run what does not fit in CI's time")
+
+
+def _is_thorough(item, path):
+    """The paths that no device takes by default get a fixed third of their cases."""
+    is_spared = path in ("plain", "narrow") and zlib.crc32(item.name.encode()) % 3
+    return is_spared or item.get_closest_marker("thorough")
+
+
 def pytest_collection_finish():
     """The collector would otherwise spend a sixth of the run on walking the modules, the tests and their plans."""
     gc.freeze()
@@ -35,7 +46,7 @@ def pytest_collection_finish():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A worker takes whole files, but one takes all that needs the GPU's kernels, which PoCL compiles in minutes.
 
     What takes long goes first, so that no worker is left with it at the end.
@@ -46,6 +57,8 @@ def pytest_collection_modifyitems(items):
         compiles, is_long = path in ("lanes-64", "lanes-256"), bool(re.search("oclgrind|test_kills", item.nodeid))
         group = path if compiles else item.name if is_long else item.location[0]
         item.add_marker(pytest.mark.xdist_group(re.sub(r"\W", "_", group)))
+        if not config.option.thorough and _is_thorough(item, path):
+            item.add_marker(pytest.mark.skip("needs --thorough"))
         ranks[item] = 0 if compiles else 1 if is_long else 2
     items.sort(key=ranks.get)
 

@@ -158,6 +158,7 @@ def no_draws(monkeypatch):
         ("critic", "cpu", "learn-64"),
     ],
 )
+@pytest.mark.thorough
 def test_peer_has_the_oracles_gradients(ctx, no_draws, name, device, form):
     subject = SUBJECTS[name]
     streams, net = 1 if form == "learn-1" else 3, varied_net(ctx, subject)

@@ -21,8 +21,10 @@ def under_oclgrind(kernels, driver):
 
 
 # The plain driver has a buffer for each array, and so shows overruns. Levels share launches and memory, and show races.
-@pytest.mark.parametrize("driver", ["plain", "levels"])
-@pytest.mark.parametrize("kernels", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    ("kernels", "driver"),
+    [("gpu", "plain"), ("gpu", "levels"), ("cpu", "plain"), pytest.param("cpu", "levels", marks=pytest.mark.thorough)],
+)
 def test_nothing_is_reported(kernels, driver):
     result = under_oclgrind(kernels, driver)
     assert (result.returncode, result.stderr) == (0, "")
