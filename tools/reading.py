@@ -55,7 +55,7 @@ def write_file(path: Path, header: str, row: str, milliseconds: NDArray[np.int64
 
 
 def _fields(milliseconds: NDArray[np.int64], bids: NDArray[np.int64], asks: NDArray[np.int64]) -> dict[str, pa.Array]:
-    stamps = pa.array(np.datetime64("2024-01-13", "ms") + milliseconds).cast(pa.string())
+    stamps = pa.array(np.datetime64("2024-01-13", "ms") + milliseconds.view("m8[ms]")).cast(pa.string())
     spans = {"Y": (0, 4), "m": (5, 7), "d": (8, 10), "H": (11, 13), "M": (14, 16), "S": (17, 19), "f": (20, 23)}
     fields = {name: pc.utf8_slice_codeunits(stamps, *span) for name, span in spans.items()}
     for name, points in (("bid", bids), ("ask", asks)):

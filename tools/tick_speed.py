@@ -34,7 +34,7 @@ def _write_ticks(path: Path, count: int) -> None:
     bid = (1.1 * np.exp(2.5e-5 * random.standard_t(4, count).cumsum())).round(5)
     quotes = {"<BID>": bid, "<ASK>": (bid + 1e-4).round(5)}
     milliseconds = random.exponential(1600, count).cumsum().astype(np.int64)
-    times = pa.array(np.datetime64("2024-01-01", "ms") + milliseconds).cast(pa.string())
+    times = pa.array(np.datetime64("2024-01-01", "ms") + milliseconds.view("m8[ms]")).cast(pa.string())
     table = {
         "<DATE>": pc.replace_substring(pc.utf8_slice_codeunits(times, 0, 10), "-", "."),
         "<TIME>": pc.utf8_slice_codeunits(times, 11),
