@@ -81,8 +81,8 @@ def each_ctx(request):
     handle = context_for("default").device.handle
     if request.param == "lanes-64" and handle.platform.name == host.POCL and handle.max_work_group_size >= 256:
         pytest.skip("it would take minutes to compile; set POCL_MAX_WORK_GROUP_SIZE=64")
-    if request.param == "levels" and context_for("default").variant.is_cpu:
-        pytest.skip("on a CPU, the narrow path has this driver and the others have these vectors")
+    if request.param == "levels" and context_for("default").variant.is_cpu and not request.config.option.thorough:
+        pytest.skip("needs --thorough: on a CPU, the narrow path has this driver and the others have these vectors")
     try:
         return context_for(request.param)
     except nn.NeuroNetError as error:
